@@ -1,0 +1,136 @@
+/* redil.h - libredil, the one client API that every face of redil is built on.
+ *
+ * Functions return 0 or a negative errno, and fill `err` on failure. They print nothing. JSON
+ * results belong to the caller and have the fields that the matching command's --json prints. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct error;
+struct policy_flags;
+struct strv;
+
+/* The user's state folder. */
+struct redil;
+/* One sandbox in it, running or not. */
+struct redil_box;
+
+struct redil_hooks {
+    /* Becomes a sandbox's keeper in a freshly forked process. The face supplies it so that a
+     * start costs no exec. */
+    void (*become_keeper)(int client_fd);
+    /* Something that the user should be told, as raw text. May be NULL. */
+    void (*notice)(const char *text);
+};
+
+int redil_open(const struct redil_hooks *hooks, struct redil **ret_redil, struct error *err);
+void redil_free(struct redil *redil);
+
+/* Sandboxes */
+
+struct redil_create {
+    const char *name;
+    const char *workspace; /* a folder or URL; NULL: the checkout around the current folder */
+    bool no_workspace;
+    const char *ref;
+    bool pinned;
+    bool read_only;
+    const char *task;
+    const char *project;
+    const struct strv *labels; /* KEY=VALUE */
+    const char *backend;
+    const char *template_name;
+    const struct policy_flags *policy;
+    /* The sandbox stops when this handle is freed or its process dies. */
+    bool tied;
+};
+
+int redil_box_create(struct redil *redil, const struct redil_create *options,
+                     struct redil_box **ret_box, struct error *err);
+/* A new, tied sandbox with the policy and base of `model` and none of its changes. */
+int redil_box_create_like(struct redil_box *model, struct redil_box **ret_box, struct error *err);
+/* `reference` is a name, an id, a unique id prefix, or "last". */
+int redil_box_open(struct redil *redil, const char *reference, struct redil_box **ret_box,
+                   struct error *err);
+void redil_box_free(struct redil_box *box);
+
+const char *redil_box_id(const struct redil_box *box);
+/* The name, or the start of the id. */
+const char *redil_box_label(const struct redil_box *box);
+bool redil_box_is_running(struct redil_box *box);
+
+/* Does nothing if it runs already. With `tied`, a sandbox that this call started stops again
+ * when the handle is freed, unless someone else has used it meanwhile. */
+int redil_box_start(struct redil_box *box, bool tied, struct error *err);
+/* Returns once every process has ended. Does nothing if it is stopped. */
+int redil_box_stop(struct redil_box *box, struct error *err);
+
+int redil_box_inspect(struct redil_box *box, json_t **ret_object, struct error *err);
+/* Oldest first; those that carry every one of `labels` (KEY=VALUE, or KEY for any value). */
+int redil_list(struct redil *redil, const struct strv *labels, json_t **ret_array,
+               struct error *err);
+
+/* Commands */
+
+struct redil_command {
+    const char *const *argv;
+    const char *cwd;        /* inside; relative to the workspace. NULL: the default */
+    const struct strv *env; /* NAME=VALUE, or NAME for the caller's value */
+    uint64_t timeout_ms;    /* 0: the policy's */
+    bool detach;            /* return at once, with only `sandbox` and `command` */
+    bool capture;           /* return the output in the result instead of streaming it */
+    bool no_input;
+    bool output_to_stderr;
+};
+
+/* Runs a command on this process's own streams, terminal and signals. Starts the sandbox if it
+ * is stopped. A command that fails is a result, not an error. */
+int redil_box_exec(struct redil_box *box, const struct redil_command *command, json_t **ret_result,
+                   struct error *err);
+/* Rejoins command `number`, or for 0 the newest that is running or was detached. */
+int redil_box_attach(struct redil_box *box, uint64_t number, json_t **ret_result,
+                     struct error *err);
+/* Runs the declared tests. The result is an array of command results, each with `test` (its
+ * text) and `passed`. Only `capture` and `output_to_stderr` of `how` are used. */
+int redil_box_test(struct redil_box *box, const struct redil_command *how, json_t **ret_array,
+                   struct error *err);
+
+/* Files */
+
+/* Paths inside are relative to the workspace. */
+int redil_box_copy_in(struct redil_box *box, const char *source, const char *destination,
+                      struct error *err);
+/* Links that leave the copied tree are held (-EPERM) unless `accepted` names them. */
+int redil_box_copy_out(struct redil_box *box, const char *source, const char *destination,
+                       const struct strv *accepted, struct error *err);
+/* Extracts an archive (wire/archive.h) at the workspace's top, as the workload's user, even if
+ * the sandbox is stopped. `archive_fd` is a regular file, read from its start. The log shows the
+ * files as changed by `reason`. */
+int redil_box_put_archive(struct redil_box *box, int archive_fd, const char *reason,
+                          struct error *err);
+
+/* Evidence */
+
+/* Appends an event to the log, through the keeper if there is one. */
+int redil_box_record(struct redil_box *box, const char *type, const json_t *fields,
+                     struct error *err);
+/* Calls `visit` with each stored line, newline included. With `follow`, goes on until the
+ * sandbox stops. A negative result from `visit` ends it. */
+int redil_box_read_log(struct redil_box *box, bool follow,
+                       int (*visit)(const char *line, size_t len, void *context), void *context,
+                       struct error *err);
+/* {"ok", "events", "head"}, and `line` and `problem` if the chain is broken. */
+int redil_box_verify(struct redil_box *box, json_t **ret_verdict, struct error *err);
+
+/* What this host can enforce: {"ok", "controls", "checks": [{name, ok, detail, fix}]}. */
+int redil_doctor(struct redil *redil, json_t **ret_report, struct error *err);
+
+/* Review: each of these runs in redil-review. */
+
+/* Ends the sandbox and destroys its layers. Its log and patch stay, unless `purge`. A running
+ * one is refused (-EBUSY) without `force`. */
+int redil_box_remove(struct redil_box *box, bool force, bool purge, struct error *err);
+/* Makes the changes of `from` in `to`, which redil_box_create_like made from it. */
+int redil_box_copy_changes(struct redil_box *from, struct redil_box *to, struct error *err);

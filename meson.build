@@ -1,0 +1,63 @@
+project(
+  'redil',
+  'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=gnu17', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true'],
+)
+
+cc = meson.get_compiler('c')
+sanitized = get_option('b_sanitize') != 'none'
+
+foreach native : [false, true]
+  add_project_arguments('-D_GNU_SOURCE', language: 'c', native: native)
+endforeach
+add_project_arguments(
+  '-DREDIL_VERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(
+    '-Wconversion',
+    '-Wshadow',
+    '-Wformat=2',
+    '-Wvla',
+    '-Wmissing-prototypes',
+    '-Wstrict-prototypes',
+    '-Wno-format-truncation',
+    '-Wno-missing-field-initializers',
+    '-fstack-protector-strong',
+    '-fstack-clash-protection',
+    '-ffunction-sections',
+    '-fdata-sections',
+  ),
+  language: 'c',
+)
+if get_option('optimization') != '0' and not sanitized
+  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=3', language: 'c')
+endif
+add_project_link_arguments('-Wl,-z,relro,-z,now,--gc-sections', language: 'c')
+
+jansson = dependency('jansson', version: '>= 2.14')
+nettle = dependency('nettle')
+yaml = dependency('yaml-0.1')
+threads = dependency('threads')
+
+includes = include_directories('src', 'include')
+helper_dir = 'libexec' / 'redil'
+
+# Floors from the lowest up; docs/architecture.md says what each folder is for.
+subdir('src/base')
+subdir('src/policy')
+subdir('src/audit')
+subdir('src/store')
+subdir('src/isolate')
+subdir('src/wire')
+subdir('src/client')
+subdir('src/workspace')
+subdir('src/init')
+subdir('src/keeper')
+subdir('src/review')
+subdir('src/cli')
+
+subdir('data')
+subdir('man')
+subdir('tests/unit')

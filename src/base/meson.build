@@ -1,0 +1,23 @@
+base_sources = files(
+  'buf.c',
+  'cleanup.c',
+  'clock.c',
+  'controls.c',
+  'digest.c',
+  'error.c',
+  'glob.c',
+  'io.c',
+  'json.c',
+  'path.c',
+  'places.c',
+  'spawn.c',
+  'strv.c',
+  'text.c',
+  'tree.c',
+  'units.c',
+)
+base_needs = [declare_dependency(include_directories: includes), jansson, nettle]
+base = declare_dependency(
+  link_with: static_library('base', base_sources, dependencies: base_needs),
+  dependencies: base_needs,
+)

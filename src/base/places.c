@@ -1,0 +1,73 @@
+#include "base/places.h"
+
+#include <fcntl.h>
+#include <pwd.h>
+
+#include "base/error.h"
+#include "base/io.h"
+#include "base/path.h"
+
+enum {
+    DATA_FILE_MAX_BYTES = 16 << 20
+};
+
+char *places_home(void)
+{
+    const char *home = getenv("HOME");
+    if (!home || home[0] != '/') {
+        const struct passwd *account = getpwuid(geteuid());
+        home = account ? account->pw_dir : NULL;
+    }
+    return home && home[0] == '/' ? path_normalize(home) : NULL;
+}
+
+char *places_xdg(const char *variable, const char *fallback)
+{
+    const char *folder = getenv(variable);
+    if (folder && folder[0] == '/')
+        return path_join(folder, "redil");
+    auto_free char *home = places_home();
+    return home ? xasprintf("%s/%s/redil", home, fallback) : NULL;
+}
+
+static int find_beside_program(const char *const *folders, const char *name, char **ret_path,
+                               struct error *err)
+{
+    auto_free char *program = NULL;
+    int r = link_read_at(AT_FDCWD, "/proc/self/exe", &program);
+    if (r < 0)
+        return error_code(err, r, "find redil's own files through /proc/self/exe");
+    auto_free char *here = path_parent(program);
+    for (; *folders; folders++) {
+        auto_free char *path = xasprintf("%s/%s/%s", here, *folders, name);
+        if (access(path, F_OK) == 0) {
+            *ret_path = path_normalize(path);
+            return 0;
+        }
+    }
+    r = error_set(err, ENOENT, "redil's file '%s' is missing from around %s", name, here);
+    error_hint(err, "build or install redil again, and copy its whole tree if you move it");
+    return r;
+}
+
+int places_helper(const char *name, char **ret_path, struct error *err)
+{
+    static const char *const folders[] = { ".", "../libexec/redil", NULL };
+    return find_beside_program(folders, name, ret_path, err);
+}
+
+int places_data(const char *name, char **ret_path, struct error *err)
+{
+    static const char *const folders[] = { "data", "../share/redil", "../../share/redil", NULL };
+    return find_beside_program(folders, name, ret_path, err);
+}
+
+int places_read_data(const char *name, struct buf *out, struct error *err)
+{
+    auto_free char *path = NULL;
+    int r = places_data(name, &path, err);
+    if (r < 0)
+        return r;
+    r = file_read_at(AT_FDCWD, path, DATA_FILE_MAX_BYTES, out);
+    return r < 0 ? error_code(err, r, "read '%s'", path) : 0;
+}

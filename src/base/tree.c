@@ -1,0 +1,181 @@
+#include "base/tree.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/path.h"
+
+void dir_close(DIR **dir)
+{
+    if (*dir)
+        closedir(*dir);
+    *dir = NULL;
+}
+
+DIR *dir_open_at(int dir_fd, const char *name)
+{
+    auto_close int fd = openat(dir_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+    if (dir)
+        take_fd(&fd);
+    return dir;
+}
+
+struct dirent *dir_next(DIR *dir)
+{
+    struct dirent *entry;
+    do {
+        errno = 0;
+        entry = readdir(dir);
+    } while (entry && (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0));
+    return entry;
+}
+
+int dir_list_at(int dir_fd, const char *name, struct strv *names)
+{
+    auto_dir DIR *dir = dir_open_at(dir_fd, name);
+    if (!dir)
+        return -errno;
+    for (struct dirent *entry; (entry = dir_next(dir));)
+        strv_add(names, entry->d_name);
+    return -errno;
+}
+
+struct visitor {
+    /* Returns 1 to descend into the entry, 0 to go on, or -errno. */
+    int (*enter)(int dir_fd, const char *name, void *context);
+    int (*leave)(int dir_fd, const char *name);
+    void *context;
+};
+
+struct level {
+    struct strv names;
+    size_t next;
+    dev_t device;
+    ino_t inode;
+};
+
+struct walk {
+    struct level *levels;
+    size_t depth;
+    int fd;
+};
+
+static void walk_done(struct walk *walk)
+{
+    while (walk->depth)
+        strv_done(&walk->levels[--walk->depth].names);
+    free(walk->levels);
+    fd_close(&walk->fd);
+}
+
+static int walk_move(struct walk *walk, int from_fd, const char *name, struct stat *ret_stat)
+{
+    auto_close int fd = openat(from_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, ret_stat) < 0)
+        return errno > 0 ? -errno : -EIO;
+    fd_close(&walk->fd);
+    walk->fd = take_fd(&fd);
+    return 0;
+}
+
+static int walk_descend(struct walk *walk, const char *name)
+{
+    auto_strv struct strv names = { 0 };
+    struct stat st;
+    int r = dir_list_at(walk->fd, name, &names);
+    if (r < 0 || (r = walk_move(walk, walk->fd, name, &st)) < 0)
+        return r;
+    *ARRAY_APPEND(walk->levels, walk->depth) = (struct level){ names, 0, st.st_dev, st.st_ino };
+    names = (struct strv){ 0 };
+    return 0;
+}
+
+/* Climbs by "..", and stops if the folder was moved meanwhile: it may now lead anywhere. */
+static int walk_ascend(struct walk *walk)
+{
+    strv_done(&walk->levels[--walk->depth].names);
+    const struct level *parent = &walk->levels[walk->depth - 1];
+    struct stat st;
+    int r = walk_move(walk, walk->fd, "..", &st);
+    if (r < 0)
+        return r;
+    return st.st_dev == parent->device && st.st_ino == parent->inode ? 0 : -ESTALE;
+}
+
+static int tree_walk(int dir_fd, const char *path, const struct visitor *visitor)
+{
+    auto_cleanup(walk_done) struct walk walk = { .fd = -EBADF };
+    auto_free char *parent = path_parent(path);
+    struct stat st;
+    int r = walk_move(&walk, dir_fd, *parent ? parent : ".", &st);
+    if (r < 0)
+        return r == -ENOENT ? 0 : r;
+    *ARRAY_APPEND(walk.levels, walk.depth) = (struct level){ { 0 }, 0, st.st_dev, st.st_ino };
+    strv_add(&walk.levels[0].names, path_name(path));
+    for (;;) {
+        struct level *level = &walk.levels[walk.depth - 1];
+        if (level->next < level->names.count) {
+            const char *entry = level->names.items[level->next++];
+            r = visitor->enter(walk.fd, entry, visitor->context);
+            if (r > 0)
+                r = walk_descend(&walk, entry);
+        } else if (walk.depth == 1) {
+            return 0;
+        } else if ((r = walk_ascend(&walk)) < 0) {
+            return r;
+        } else if (visitor->leave) {
+            level = &walk.levels[walk.depth - 1];
+            r = visitor->leave(walk.fd, level->names.items[level->next - 1]);
+        }
+        if (r < 0 && r != -ENOENT && r != -ENOTDIR)
+            return r;
+    }
+}
+
+static int remove_enter(int dir_fd, const char *name, void *context)
+{
+    (void)context;
+    if (unlinkat(dir_fd, name, 0) == 0)
+        return 0;
+    if (errno != EISDIR)
+        return -errno;
+    if (unlinkat(dir_fd, name, AT_REMOVEDIR) == 0)
+        return 0;
+    /* Overlayfs and some build tools leave folders without write permission. */
+    struct stat st;
+    if (fstatat(dir_fd, name, &st, AT_SYMLINK_NOFOLLOW) == 0 && (st.st_mode & 0700) != 0700)
+        fchmodat(dir_fd, name, 0700, AT_SYMLINK_NOFOLLOW);
+    return 1;
+}
+
+static int remove_leave(int dir_fd, const char *name)
+{
+    return unlinkat(dir_fd, name, AT_REMOVEDIR) < 0 ? -errno : 0;
+}
+
+int tree_remove(int dir_fd, const char *name)
+{
+    return tree_walk(dir_fd, name, &(struct visitor){ remove_enter, remove_leave, NULL });
+}
+
+static int usage_enter(int dir_fd, const char *name, void *context)
+{
+    enum {
+        BLOCK_BYTES = 512,
+        INODE_BYTES = 256
+    };
+    struct stat st;
+    if (fstatat(dir_fd, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+        return -errno;
+    /* Each name of a linked file counts its share. Empty files use the disk up too. */
+    uint64_t names = S_ISDIR(st.st_mode) || st.st_nlink == 0 ? 1 : st.st_nlink;
+    *(uint64_t *)context += (uint64_t)st.st_blocks * BLOCK_BYTES / names + INODE_BYTES;
+    return S_ISDIR(st.st_mode);
+}
+
+int tree_usage(int dir_fd, const char *name, uint64_t *bytes)
+{
+    return tree_walk(dir_fd, name, &(struct visitor){ usage_enter, NULL, bytes });
+}

@@ -1,0 +1,25 @@
+/* tree.h - list, measure and remove folders that an agent may have shaped.
+ *
+ * No link is followed and depth costs no descriptors. Folders that the agent made unreadable
+ * need the caller to have entered the sandbox's id map. Failures are -errno. */
+#pragma once
+
+#include <dirent.h>
+#include <stdint.h>
+
+#include "base/strv.h"
+
+#define auto_dir auto_cleanup(dir_close)
+
+void dir_close(DIR **dir);
+/* Opens `name` beneath `dir_fd` for listing, without following a link. NULL sets errno. */
+DIR *dir_open_at(int dir_fd, const char *name);
+/* The next entry but "." and "..". At the end gives NULL with errno 0. */
+struct dirent *dir_next(DIR *dir);
+/* Appends the names in a folder, unsorted. */
+int dir_list_at(int dir_fd, const char *name, struct strv *names);
+
+/* rm -rf. What is already missing is no failure. */
+int tree_remove(int dir_fd, const char *name);
+/* Adds the bytes that the tree takes on disk to *bytes. Best effort on a changing tree. */
+int tree_usage(int dir_fd, const char *name, uint64_t *bytes);

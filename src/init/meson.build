@@ -1,0 +1,1 @@
+# Added to the programs in the top meson.build.

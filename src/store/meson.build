@@ -1,0 +1,12 @@
+store_sources = files(
+  'box.c',
+  'checkout.c',
+  'index.c',
+  'meta.c',
+  'store.c',
+)
+store_needs = [base]
+store = declare_dependency(
+  link_with: static_library('store', store_sources, dependencies: store_needs),
+  dependencies: store_needs,
+)

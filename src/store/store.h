@@ -1,0 +1,102 @@
+/* store.h - the state folder, and a sandbox's folder in it. docs/storage.md has the formats. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/controls.h"
+#include "base/idmap.h"
+#include "base/json.h"
+#include "base/strv.h"
+
+struct error;
+
+struct store {
+    char *path; /* absolute, with links resolved */
+    int fd;
+};
+
+#define STORE_EMPTY ((struct store){ .fd = -EBADF })
+
+/* Opens $REDIL_HOME or its default, creating it, private to the user, if it is missing. */
+int store_open(struct store *ret_store, struct error *err);
+void store_done(struct store *store);
+
+enum {
+    BOX_ID_LEN = 24,
+    BOX_SHORT_ID_LEN = 8,
+    BOX_NAME_MAX = 64,
+    BOX_FORMAT = 1
+};
+
+/* Names in a sandbox's folder. All that `rm` destroys is beneath BOX_LAYERS. */
+#define BOX_META "sandbox.json"
+#define BOX_POLICY "policy.json"
+#define BOX_EVENTS "events.jsonl"
+#define BOX_LOCK "lock"
+#define BOX_SOCKET "keeper.sock"
+#define BOX_COMMANDS "commands"
+#define BOX_LAYERS "layers"
+#define BOX_HOME BOX_LAYERS "/home"
+
+/* What sandbox.json holds. Strings that don't apply are NULL. */
+struct box_meta {
+    char *name;
+    char *origin; /* the checkout or folder that `last` finds it by */
+    char *project;
+    char *task;
+    struct strv labels; /* KEY=VALUE */
+    char *backend;
+    char *template_name;
+    json_t *template_view; /* what the template showed at creation; the keeper reads it */
+    uint64_t created_ms;
+    uint64_t deadline_ms; /* when its lifetime ends */
+    struct idmap idmap;
+    struct controls controls;
+    bool has_workspace;
+    bool removed;
+};
+
+struct box {
+    const struct store *store;
+    char id[BOX_ID_LEN + 1];
+    char *path;
+    int fd;
+    struct box_meta meta;
+};
+
+#define BOX_EMPTY ((struct box){ .fd = -EBADF })
+
+void box_done(struct box *box);
+
+/* Makes the folder of a new sandbox and takes its lock. Nothing lists it until box_publish. */
+int box_reserve(const struct store *store, struct box *ret_box, int *ret_lock_fd,
+                struct error *err);
+/* Whether the name is well formed, and free for now. */
+int box_check_name(const struct store *store, const char *name, struct error *err);
+/* Writes the metadata and claims the name, which must be free. */
+int box_publish(struct box *box, struct error *err);
+int box_save_meta(const struct box *box, bool durable, struct error *err);
+
+int box_open(const struct store *store, const char *id, struct box *ret_box, struct error *err);
+/* Without its metadata: for a sandbox that is being made, or is damaged. */
+int box_open_folder(const struct store *store, const char *id, struct box *ret_box,
+                    struct error *err);
+/* `reference` is a name, an id, a unique id prefix, or "last". */
+int box_find(const struct store *store, const char *reference, struct box *ret_box,
+             struct error *err);
+/* The id of every folder, published or not, unsorted. */
+int box_list_ids(const struct store *store, struct strv *ids, struct error *err);
+
+/* A keeper holds the lock for as long as it lives, and whoever holds it may write the log.
+ * Returns a descriptor that holds it until closed, or -EWOULDBLOCK. */
+int box_try_lock(const struct box *box);
+
+/* Deletes the folder and frees the name. The caller holds the lock. */
+int box_erase(const struct box *box, struct error *err);
+
+/* The name, or the start of the id: what messages call it. */
+struct box_label {
+    char text[BOX_NAME_MAX + 1];
+};
+struct box_label box_label(const struct box *box);

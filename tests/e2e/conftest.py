@@ -1,0 +1,41 @@
+"""Fixtures for the end-to-end tests, which drive the built programs as a user would."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import ORDINARY_ID, ROOT, Host
+
+USERS = ["root", "user"] if os.geteuid() == 0 else ["user"]
+
+
+@pytest.fixture(scope="session")
+def build():
+    """A copy of the built programs that any user can run, wherever the checkout is."""
+    source = Path(os.environ.get("REDIL_BUILD", ROOT / "build"))
+    copy = Path(tempfile.mkdtemp(prefix="redil-build-"))
+    for name in ("redil", "redil-init", "redil-review"):
+        shutil.copy(source / name, copy)
+    shutil.copytree(source / "data", copy / "data")
+    for path in [copy, *copy.rglob("*")]:
+        path.chmod(0o755)
+    yield copy
+    shutil.rmtree(copy)
+
+
+@pytest.fixture(params=USERS)
+def host(request, build):
+    """A HOME, state folder and checkout of the test's own, once as root and once as a user."""
+    drop = request.param == "user" and os.geteuid() == 0
+    with Host(build, ORDINARY_ID if drop else None) as made:
+        yield made
+
+
+@pytest.fixture
+def user_host(build):
+    """The same, as an ordinary user only: for behaviour that doesn't depend on who runs it."""
+    with Host(build, ORDINARY_ID if os.geteuid() == 0 else None) as made:
+        yield made

@@ -1,0 +1,11 @@
+cmocka = dependency('cmocka', required: get_option('tests'))
+if not cmocka.found()
+  subdir_done()
+endif
+
+# Each test_NAME.c, and the folder that it tests.
+unit_tests = {
+}
+foreach name, tested : unit_tests
+  test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [tested, cmocka]))
+endforeach
