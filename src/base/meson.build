@@ -21,3 +21,15 @@ base = declare_dependency(
   link_with: static_library('base', base_sources, dependencies: base_needs),
   dependencies: base_needs,
 )
+# redil-init links libc alone, so it builds these few files for itself.
+base_sources_for_init = files(
+  'buf.c',
+  'cleanup.c',
+  'clock.c',
+  'error.c',
+  'io.c',
+  'path.c',
+  'strv.c',
+  'text.c',
+  'tree.c',
+)

@@ -146,7 +146,7 @@ static int remove_enter(int dir_fd, const char *name, void *context)
     /* Overlayfs and some build tools leave folders without write permission. */
     struct stat st;
     if (fstatat(dir_fd, name, &st, AT_SYMLINK_NOFOLLOW) == 0 && (st.st_mode & 0700) != 0700)
-        fchmodat(dir_fd, name, 0700, AT_SYMLINK_NOFOLLOW);
+        (void)!fchmodat(dir_fd, name, 0700, AT_SYMLINK_NOFOLLOW);
     return 1;
 }
 

@@ -1,7 +1,29 @@
-isolate_sources = files(
+allowlist = custom_target(
+  output: 'allowlist.h',
+  capture: true,
+  command: executable(
+    'allowlist-compiler',
+    'allowlist_compiler.c',
+    dependencies: dependency('libseccomp', native: true),
+    native: true,
+    override_options: ['b_sanitize=none'],
+  ),
 )
-isolate_needs = [base]
+isolate_sources = files(
+  'backend.c',
+  'cgroup.c',
+  'cgroup_home.c',
+  'enclosure.c',
+  'jail.c',
+  'landlock.c',
+  'native.c',
+  'plan.c',
+  'rootfs.c',
+  'sources.c',
+  'syscalls.c',
+  'users.c',
+)
 isolate = declare_dependency(
-  link_with: static_library('isolate', isolate_sources, dependencies: isolate_needs),
-  dependencies: isolate_needs,
+  link_with: static_library('isolate', isolate_sources, allowlist, dependencies: base),
+  dependencies: base,
 )

@@ -14,11 +14,15 @@ int users_choose(struct idmap *ret_map, struct error *err);
 bool users_are_shifted(const struct idmap *map);
 /* Writes the maps of a child that is waiting in a new user namespace. */
 int users_write_maps(pid_t child, const struct idmap *map, struct error *err);
-/* In that child: becomes the workload's user. Capabilities last until users_drop_privilege. */
-int users_become(const struct idmap *map, struct error *err);
+/* In that child: becomes the workload's user. Capabilities last until users_drop_privilege.
+ * `shifted` is what users_are_shifted said in the parent. */
+int users_become(const struct idmap *map, bool shifted, struct error *err);
 int users_drop_privilege(struct error *err);
 /* A user namespace for mounts that show files of this owner as the workload's. */
 int users_open_shift(uid_t owner, gid_t group, const struct idmap *map, struct error *err);
+
+/* Adds the next step to a failure that a restriction on user namespaces would explain. */
+void users_hint_restricted(struct error *err);
 
 /* Lets this process read and remove whatever a workload wrote, even with mode 000. Root already
  * can; anyone else moves for good into a user namespace that holds only their own id. The

@@ -1,0 +1,43 @@
+/* backend.h - what every kind of boundary offers the keeper: redil-init running inside, at the
+ * far end of one stream. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/controls.h"
+
+struct error;
+struct plan;
+
+/* How often the kernel has had to hold the workload to an enforced limit. */
+struct limit_counters {
+    uint64_t memory_kills;
+    uint64_t forks_refused;
+};
+
+/* A back end's own state follows this at the same address. */
+struct instance {
+    int channel_fd; /* to init; -EBADF once the keeper has taken it */
+    struct controls controls;
+    bool overlay_failed; /* a start that failed may work with a copy of the workspace */
+};
+
+struct backend {
+    const char *name;
+    /* Begins the start and settles `controls`; the caller can do other work until `await`. The
+     * plan must last until then. Even on failure *ret_instance is set, and needs `destroy`. */
+    int (*start)(const struct plan *plan, struct instance **ret_instance, struct error *err);
+    /* Returns once init is confined and running. */
+    int (*await)(struct instance *instance, struct error *err);
+    struct limit_counters (*read_counters)(const struct instance *instance);
+    /* Returns once every process inside has ended and all that `start` made is gone. */
+    void (*destroy)(struct instance *instance);
+    /* Removes what a keeper that was killed left behind, as noted in the plan's state folder. */
+    void (*sweep)(int state_fd);
+};
+
+extern const struct backend native_backend;
+
+/* NULL is the default. */
+int backend_find(const char *name, const struct backend **ret_backend, struct error *err);

@@ -1,0 +1,33 @@
+/* enclosure.h - a child process in new namespaces, confined as a plan says. It is what the native
+ * back end runs init in, and what a jail runs a helper in. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "isolate/sources.h"
+
+struct error;
+struct plan;
+
+struct enclosure {
+    const struct plan *plan;
+    bool shifted;
+    int landlock_version;
+    struct sources sources;
+    int socket_fd; /* between the parent and the child, close-on-exec */
+    int pid_fd;    /* in the parent */
+};
+
+#define auto_enclosure auto_cleanup(enclosure_done)
+#define ENCLOSURE_OF(plan_)                                                                        \
+    ((struct enclosure){ .plan = (plan_), .socket_fd = -EBADF, .pid_fd = -EBADF })
+
+/* Like fork. The child is pid 1 of its namespace, and goes on with enclosure_confine. */
+pid_t enclosure_fork(struct enclosure *enclosure, struct error *err);
+/* On failure the child is partly confined, and must exit. `ret_listener_fd` is as for
+ * syscalls_confine. */
+int enclosure_confine(struct enclosure *enclosure, int *ret_listener_fd, struct error *err);
+void enclosure_done(struct enclosure *enclosure);
+/* Whether the failure was in mounting the workspace's overlay. */
+bool enclosure_overlay_failed(const struct enclosure *enclosure);

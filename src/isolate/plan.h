@@ -1,0 +1,69 @@
+/* plan.h - a finished description of a sandbox, which a back end carries out or refuses. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/controls.h"
+#include "base/idmap.h"
+#include "base/strv.h"
+
+struct error;
+
+#define PLAN_INIT_PATH "/run/redil/init"
+
+enum entry_kind {
+    ENTRY_BIND,    /* `from`, a host file or folder */
+    ENTRY_OVERLAY, /* `lowers`, and with `upper` a writable layer */
+    ENTRY_SCRATCH, /* an empty folder in memory, of `size_bytes` */
+    ENTRY_MASK,    /* an empty folder over one that is there, if it is */
+    ENTRY_FOLDER,  /* an empty folder */
+    ENTRY_FILE,    /* a file that holds the text `from` */
+    ENTRY_LINK,    /* a symlink to `from` */
+    ENTRY_DEVICE,  /* the host's device `from` */
+    ENTRY_TERMINALS,
+    ENTRY_PROC,
+    ENTRY_SYS,
+    ENTRY_QUEUES,
+};
+
+/* One thing in the sandbox's file system. Nothing else exists there. */
+struct entry {
+    enum entry_kind kind;
+    char *to; /* absolute and normalized */
+    char *from;
+    struct strv lowers; /* topmost first */
+    char *upper, *work; /* siblings */
+    uint64_t size_bytes;
+    bool writable;
+    bool optional;     /* left out if its source is missing */
+    bool as_workload;  /* what the source's owner owns appears as the workload's */
+    bool is_workspace; /* an overlay that a copy could replace */
+    bool no_follow;    /* `from` may be the agent's, and must not be a link */
+};
+
+struct plan {
+    const char *id;
+    int state_fd; /* a folder where the back end notes what a crash would leave behind */
+    struct idmap idmap;
+    struct limits limits;
+    unsigned required; /* bit N: control N must be enforced */
+    struct entry *entries;
+    size_t entry_count;
+};
+
+#define auto_plan auto_cleanup(plan_done)
+
+void plan_done(struct plan *plan);
+/* Entries are laid parents first, and at one path the later over the earlier. The result is
+ * valid until the next addition. */
+struct entry *plan_add(struct plan *plan, enum entry_kind kind, const char *to, const char *from);
+/* The host's programs and libraries, read-only. */
+void plan_add_system(struct plan *plan);
+/* A /dev with only the harmless devices. */
+void plan_add_devices(struct plan *plan);
+/* Puts redil-init at PLAN_INIT_PATH. On a read-only mount, a process that gets itself run as
+ * /proc/self/exe still can't alter the host's copy. */
+int plan_add_init(struct plan *plan, struct error *err);
+/* Masks the host folder `path` wherever the entries so far would show it. */
+void plan_conceal(struct plan *plan, const char *path);

@@ -1,0 +1,238 @@
+/* A staging tmpfs goes over the host's /proc, which always exists and is no source. It holds the
+ * new root and the overlays' layers, which older kernels want attached and named by path. Short
+ * relative names there avoid the option parser's limits on length, commas and colons. Staging
+ * goes away with the host's root.
+ *
+ * Mount points are found following no link: on a restart, HOME and the workspace hold whatever
+ * the agent left there. */
+#include "isolate/rootfs.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/error.h"
+#include "base/io.h"
+#include "base/path.h"
+#include "isolate/plan.h"
+#include "isolate/sources.h"
+#include "isolate/users.h"
+
+enum {
+    SAFE = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
+    SCRATCH_BYTES_PER_INODE = 4096,
+};
+
+/* `options` are separated by spaces. Returns a mount that is attached nowhere. */
+static int make_mount(const char *type, const char *options, unsigned attributes)
+{
+    auto_close int context_fd = fsopen(type, FSOPEN_CLOEXEC);
+    if (context_fd < 0)
+        return -errno;
+    auto_strv struct strv list = { 0 };
+    strv_split(&list, options, " ");
+    for (size_t i = 0; i < list.count; i++) {
+        char *value = strchr(list.items[i], '=');
+        if (value)
+            *value++ = '\0';
+        unsigned command = value ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG;
+        if (fsconfig(context_fd, command, list.items[i], value, 0) < 0)
+            return -errno;
+    }
+    if (fsconfig(context_fd, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+        return -errno;
+    int fd = fsmount(context_fd, FSMOUNT_CLOEXEC, attributes);
+    return fd < 0 ? -errno : fd;
+}
+
+static int attach(int mount_fd, int dir_fd, const char *name)
+{
+    unsigned flags = MOVE_MOUNT_F_EMPTY_PATH | (*name ? 0 : MOVE_MOUNT_T_EMPTY_PATH);
+    return move_mount(mount_fd, "", dir_fd, name, flags) < 0 ? -errno : 0;
+}
+
+static int stage(int mount_fd, const char *name)
+{
+    return mkdir(name, 0755) < 0 ? -errno : attach(mount_fd, AT_FDCWD, name);
+}
+
+static int make_overlay(const struct entry *entry, const struct source *source, size_t index)
+{
+    auto_buf struct buf options = { 0 };
+    buf_add_str(&options, "userxattr index=off lowerdir=");
+    for (size_t i = 0; i < source->count; i++) {
+        auto_free char *name = xasprintf("%zu.%zu", index, i);
+        int r = stage(source->fds[i], name);
+        if (r < 0)
+            return r;
+        /* Without `volatile`, unmounting would sync the whole disk that the store is on. */
+        if (i == entry->lowers.count)
+            buf_printf(&options, " upperdir=%s/%s workdir=%s/%s volatile", name,
+                       path_name(entry->upper), name, path_name(entry->work));
+        else
+            buf_printf(&options, "%s%s", i ? ":" : "", name);
+    }
+    if (!entry->upper) {
+        /* The kernel wants two layers. */
+        mkdir("empty", 0755);
+        buf_add_str(&options, ":empty");
+    }
+    auto_close int fd =
+        make_mount("overlay", options.data, SAFE | (entry->upper ? 0 : MOUNT_ATTR_RDONLY));
+    /* An overlay that can't use its work folder mounts all the same, read-only. */
+    if (fd >= 0 && entry->upper && faccessat(fd, ".", W_OK, 0) < 0 && errno == EROFS)
+        return -EROFS;
+    return fd < 0 ? fd : take_fd(&fd);
+}
+
+static int make_scratch(const struct entry *entry)
+{
+    auto_free char *options =
+        xasprintf("mode=1777 size=%" PRIu64 " nr_inodes=%" PRIu64, entry->size_bytes,
+                  entry->size_bytes / SCRATCH_BYTES_PER_INODE + 1024);
+    return make_mount("tmpfs", options, SAFE);
+}
+
+static int make_entry_mount(const struct entry *entry, const struct source *source, size_t index)
+{
+    switch (entry->kind) {
+    case ENTRY_OVERLAY:
+        return make_overlay(entry, source, index);
+    case ENTRY_SCRATCH:
+        return make_scratch(entry);
+    case ENTRY_MASK:
+        return make_mount("tmpfs", "mode=755", SAFE);
+    case ENTRY_TERMINALS:
+        return make_mount("devpts", "ptmxmode=0666 mode=0620 max=256", MOUNT_ATTR_NOSUID);
+    case ENTRY_PROC:
+        return make_mount("proc", "", SAFE | MOUNT_ATTR_NOEXEC);
+    case ENTRY_SYS:
+        return make_mount("sysfs", "", SAFE | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY);
+    case ENTRY_QUEUES:
+        return make_mount("mqueue", "", SAFE | MOUNT_ATTR_NOEXEC);
+    default:
+        return -EINVAL;
+    }
+}
+
+static int attach_at(int mount_fd, int parent_fd, const char *name)
+{
+    struct stat st;
+    if (fstat(mount_fd, &st) < 0)
+        return -errno;
+    if (S_ISLNK(st.st_mode))
+        return -ELOOP;
+    int made = S_ISDIR(st.st_mode) ? mkdirat(parent_fd, name, 0755)
+                                   : mknodat(parent_fd, name, S_IFREG | 0444, 0);
+    if (made == 0)
+        return attach(mount_fd, parent_fd, name);
+    if (errno != EEXIST)
+        return -errno;
+    auto_close int point_fd = open_beneath(parent_fd, name, O_PATH, 0);
+    return point_fd < 0 ? point_fd : attach(mount_fd, point_fd, "");
+}
+
+static int make_file(int parent_fd, const char *name, const char *text)
+{
+    auto_close int fd = open_beneath(parent_fd, name, O_WRONLY | O_CREAT | O_EXCL, 0644);
+    return fd < 0 ? fd : fd_write_all(fd, text, strlen(text));
+}
+
+/* Leaves the entry's own mount, if it has one, in *ret_mount_fd. */
+static int lay_entry(int root_fd, const struct entry *entry, struct source *source, size_t index,
+                     int *ret_mount_fd)
+{
+    bool is_bind = entry->kind == ENTRY_BIND || entry->kind == ENTRY_DEVICE;
+    if ((is_bind || entry->kind == ENTRY_OVERLAY) && source->count == 0)
+        return 0;
+    if (entry->kind == ENTRY_MASK) {
+        auto_close int fd = open_beneath(root_fd, entry->to + 1, O_PATH | O_DIRECTORY, 0);
+        if (fd == -ENOENT || fd == -EACCES)
+            return 0;
+    }
+    auto_free char *parent = path_parent(entry->to);
+    auto_close int parent_fd = mkdir_beneath(root_fd, parent + 1, 0755);
+    const char *name = path_name(entry->to);
+    if (parent_fd < 0)
+        return parent_fd;
+    if (entry->kind == ENTRY_FOLDER)
+        return mkdirat(parent_fd, name, 0755) < 0 && errno != EEXIST ? -errno : 0;
+    if (entry->kind == ENTRY_LINK)
+        return symlinkat(entry->from, parent_fd, name) < 0 && errno != EEXIST ? -errno : 0;
+    if (entry->kind == ENTRY_FILE)
+        return make_file(parent_fd, name, entry->from);
+    *ret_mount_fd = is_bind ? take_fd(&source->fds[0]) : make_entry_mount(entry, source, index);
+    if (*ret_mount_fd < 0)
+        return entry->optional && entry->kind != ENTRY_OVERLAY ? 0 : *ret_mount_fd;
+    return attach_at(*ret_mount_fd, parent_fd, name);
+}
+
+static int explain_failure(const struct entry *entry, int r, struct error *err)
+{
+    r = error_code(err, r, "%s %s inside the sandbox",
+                   entry->kind == ENTRY_OVERLAY ? "mount an overlay at" : "set up", entry->to);
+    if (entry->kind == ENTRY_PROC && r == -EPERM)
+        error_hint(err, "parts of this host's /proc are masked, as in a Docker container, so the "
+                        "kernel refuses a new one; start the container with "
+                        "--security-opt systempaths=unconfined");
+    else if (r == -ELOOP || r == -ENOTDIR)
+        error_hint(err, "a link or a file is in the way of that path; choose another place, or "
+                        "if the agent put it there, take its work with 'redil apply' and start a "
+                        "new sandbox");
+    else if (r == -EROFS)
+        error_hint(err, "that path lies in a read-only folder; choose another place for it");
+    return r;
+}
+
+static int seal(int mount_fd)
+{
+    struct mount_attr attr = { .attr_set = MOUNT_ATTR_RDONLY };
+    return mount_setattr(mount_fd, "", AT_EMPTY_PATH, &attr, sizeof(attr)) < 0 ? -errno : 0;
+}
+
+static int lay_entries(int root_fd, const struct plan *plan, struct sources *sources,
+                       struct error *err)
+{
+    auto_cleanup(sources_done) struct sources unsealed = { xcalloc(1, sizeof(struct source)), 1,
+                                                           0 };
+    for (size_t i = 0; i < plan->entry_count; i++) {
+        const struct entry *entry = &plan->entries[i];
+        auto_close int mount_fd = -EBADF;
+        int r = lay_entry(root_fd, entry, &sources->items[i], i, &mount_fd);
+        if (r < 0) {
+            sources->failed_entry = i;
+            return explain_failure(entry, r, err);
+        }
+        /* These may need mount points made in them first. */
+        if (mount_fd >= 0 && !entry->writable && (entry->is_workspace || entry->kind == ENTRY_MASK))
+            *ARRAY_APPEND(unsealed.items->fds, unsealed.items->count) = take_fd(&mount_fd);
+    }
+    int r = seal(root_fd);
+    for (size_t i = 0; r == 0 && i < unsealed.items->count; i++)
+        r = seal(unsealed.items->fds[i]);
+    return r < 0 ? error_code(err, r, "make the sandbox's root read-only") : 0;
+}
+
+int rootfs_enter(const struct plan *plan, struct sources *sources, struct error *err)
+{
+    auto_close int staging_fd = make_mount("tmpfs", "mode=755", SAFE);
+    auto_close int root_fd = staging_fd < 0 ? staging_fd : make_mount("tmpfs", "mode=755", SAFE);
+    int r = root_fd < 0 ? root_fd : attach(staging_fd, AT_FDCWD, "/proc");
+    if (r == 0)
+        r = fchdir(staging_fd) < 0 ? -errno : stage(root_fd, "root");
+    if (r < 0) {
+        r = error_code(err, r, "mount the sandbox's root");
+        users_hint_restricted(err);
+        return r;
+    }
+    if ((r = lay_entries(root_fd, plan, sources, err)) < 0)
+        return r;
+    if (fchdir(root_fd) < 0 || syscall(SYS_pivot_root, ".", ".") < 0)
+        return error_errno(err, "switch to the sandbox's root (pivot_root)");
+    if (umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
+        return error_errno(err, "unmount the host's root");
+    return 0;
+}

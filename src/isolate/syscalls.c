@@ -1,0 +1,139 @@
+#include "isolate/syscalls.h"
+
+#include <linux/netlink.h>
+#include <linux/seccomp.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#include "allowlist.h"
+#include "base/buf.h"
+#include "base/error.h"
+
+#ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+#define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)
+#endif
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "LOAD_ARGUMENT reads the first half");
+
+#define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
+/* The low half only, which is all that the kernel reads of these: upper bits can't hide a value. */
+#define LOAD_ARGUMENT(index) LOAD(args[index])
+#define IF_EQUAL(value, then, otherwise) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, then, otherwise)
+#define IF_ANY(bits, then, otherwise) BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, bits, then, otherwise)
+#define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
+#define REFUSE(code) RETURN(SECCOMP_RET_ERRNO | (code))
+#define ALLOW RETURN(SECCOMP_RET_ALLOW)
+
+#define NEW_NAMESPACES                                                                             \
+    (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS |     \
+     CLONE_NEWCGROUP)
+
+static const struct sock_filter native_only[] = {
+    LOAD(arch),
+    IF_EQUAL(ALLOWLIST_ARCH, 1, 0),
+    REFUSE(ENOSYS),
+    LOAD(nr),
+};
+
+/* A user namespace would give capabilities back, and with them most of the kernel. clone3 keeps
+ * its flags where a filter can't read them, so it isn't on the allowlist at all. */
+static const struct sock_filter no_namespaces[] = {
+    LOAD_ARGUMENT(0),
+    IF_ANY(NEW_NAMESPACES, 0, 1),
+    REFUSE(EPERM),
+    ALLOW,
+};
+
+static const struct sock_filter no_typing[] = {
+    LOAD_ARGUMENT(1), IF_EQUAL(TIOCSTI, 1, 0), IF_EQUAL(TIOCLINUX, 0, 1), REFUSE(EPERM), ALLOW,
+};
+
+/* Init has the workload's user id, which would let the workload starve it. */
+static const struct sock_filter not_on_init[] = {
+    LOAD_ARGUMENT(0),
+    IF_EQUAL(1, 0, 1),
+    REFUSE(EPERM),
+    ALLOW,
+};
+
+/* Some families, such as vsock, reach past a network namespace; rare protocols load modules. */
+static const struct sock_filter usual_sockets[] = {
+    LOAD_ARGUMENT(0),
+    IF_EQUAL(AF_UNIX, 14, 0),
+    IF_EQUAL(AF_INET, 6, 0),
+    IF_EQUAL(AF_INET6, 5, 0),
+    IF_EQUAL(AF_NETLINK, 1, 0),
+    REFUSE(EAFNOSUPPORT),
+    LOAD_ARGUMENT(2),
+    IF_EQUAL(NETLINK_ROUTE, 8, 0),
+    IF_EQUAL(NETLINK_SOCK_DIAG, 7, 6),
+    LOAD_ARGUMENT(2),
+    IF_EQUAL(0, 5, 0),
+    IF_EQUAL(IPPROTO_TCP, 4, 0),
+    IF_EQUAL(IPPROTO_UDP, 3, 0),
+    IF_EQUAL(IPPROTO_ICMP, 2, 0),
+    IF_EQUAL(IPPROTO_ICMPV6, 1, 0),
+    REFUSE(EPROTONOSUPPORT),
+    ALLOW,
+};
+
+static const struct sock_filter hold[] = { RETURN(SECCOMP_RET_USER_NOTIF) };
+
+#define RULE(call, steps)                                                                          \
+    {                                                                                              \
+        call, ARRAY_LEN(steps), steps                                                              \
+    }
+
+/* Every path through a rule's steps returns. */
+static const struct {
+    unsigned call;
+    uint8_t count;
+    const struct sock_filter *steps;
+} rules[] = {
+    RULE(SYS_clone, no_namespaces),  RULE(SYS_unshare, no_namespaces),
+    RULE(SYS_ioctl, no_typing),      RULE(SYS_prlimit64, not_on_init),
+    RULE(SYS_socket, usual_sockets), RULE(SYS_socketpair, usual_sockets),
+    RULE(SYS_renameat2, hold),
+#ifdef SYS_renameat
+    RULE(SYS_renameat, hold),
+#endif
+#ifdef SYS_rename
+    RULE(SYS_rename, hold),
+#endif
+};
+
+struct sock_fprog syscalls_filter(bool hold_renames)
+{
+    struct buf program = { 0 };
+    buf_add(&program, native_only, sizeof(native_only));
+    for (size_t i = 0; i < ARRAY_LEN(rules); i++) {
+        if (rules[i].steps == hold && !hold_renames)
+            continue;
+        struct sock_filter test = IF_EQUAL(rules[i].call, 0, rules[i].count);
+        buf_add(&program, &test, sizeof(test));
+        buf_add(&program, rules[i].steps, rules[i].count * sizeof(test));
+    }
+    buf_add(&program, allowlist, sizeof(allowlist));
+    unsigned short count = (unsigned short)(program.len / sizeof(struct sock_filter));
+    return (struct sock_fprog){ count, (void *)buf_take(&program) };
+}
+
+int syscalls_confine(int *ret_listener_fd, struct error *err)
+{
+    struct sock_fprog program = syscalls_filter(ret_listener_fd != NULL);
+    auto_free void *steps = program.filter;
+    /* Before 5.16 a filter would also switch on speculation barriers that slow every build. */
+    unsigned long flags = SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+    unsigned long killable = ret_listener_fd ? SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV : 0;
+    flags |= ret_listener_fd ? SECCOMP_FILTER_FLAG_NEW_LISTENER : 0;
+    long r = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags | killable, &program);
+    if (r < 0 && errno == EINVAL && killable)
+        r = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
+    if (r < 0)
+        return error_errno(err, "install the seccomp filter");
+    if (ret_listener_fd)
+        *ret_listener_fd = (int)r;
+    return 0;
+}

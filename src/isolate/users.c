@@ -1,0 +1,208 @@
+#include "isolate/users.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/capability.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+#include <sys/syscall.h>
+
+#include "base/error.h"
+#include "base/io.h"
+#include "base/spawn.h"
+#include "base/strv.h"
+
+/* Above what useradd and systemd hand out. Sandboxes pick a slot at random: two that share one
+ * are still kept apart by their namespaces, and only share the kernel's per-user quotas. */
+enum {
+    RANGE_IDS = 65536,
+    RANGES_START = 0x70000000,
+    RANGE_SLOTS = 4094,
+    /* Not 0, or tar, npm and others would take themselves for root and try to change owners. */
+    WORKLOAD_ID = 1000,
+    MAP_FILE_MAX_BYTES = 16384,
+};
+
+static struct id_table single_id(uint32_t inside, uint32_t host)
+{
+    return (struct id_table){ inside, host, { { inside, host, 1 } }, 1 };
+}
+
+/* Root in a container may have few ids, or only its own. */
+static int choose_for_root(const char *map_path, uint32_t first, struct id_table *ret_table,
+                           struct error *err)
+{
+    auto_buf struct buf text = { 0 };
+    int r = file_read_at(AT_FDCWD, map_path, MAP_FILE_MAX_BYTES, &text);
+    if (r < 0)
+        return error_code(err, r, "read %s, which a kernel with user namespaces has", map_path);
+    auto_strv struct strv numbers = { 0 };
+    strv_split(&numbers, buf_str(&text), " \n");
+    uint64_t spare = 0;
+    bool is_host_root = false;
+    for (size_t i = 0; i + 2 < numbers.count; i += 3) {
+        uint64_t start = strtoull(numbers.items[i], NULL, 10);
+        uint64_t outside = strtoull(numbers.items[i + 1], NULL, 10);
+        uint64_t count = strtoull(numbers.items[i + 2], NULL, 10);
+        if (start <= first && start + count >= (uint64_t)first + RANGE_IDS) {
+            *ret_table = (struct id_table){
+                WORKLOAD_ID, first + WORKLOAD_ID, { { 0, first, RANGE_IDS } }, 1
+            };
+            return 0;
+        }
+        if (outside + count > 1)
+            spare = MAX_OF(spare, MIN_OF(start + count - 1, RANGE_IDS - 3));
+        is_host_root |= start == 0 && outside == 0;
+    }
+    if (spare == 0 && is_host_root) {
+        r = error_set(err, EPERM, "this user namespace has no id but root's to run a sandbox as");
+        error_hint(err, "run redil outside it, or as an ordinary user");
+        return r;
+    }
+    *ret_table = single_id(WORKLOAD_ID, (uint32_t)spare);
+    return 0;
+}
+
+int users_choose(struct idmap *ret_map, struct error *err)
+{
+    struct idmap map = { single_id(geteuid(), geteuid()), single_id(getegid(), getegid()) };
+    if (geteuid() == 0) {
+        uint32_t slot = 0;
+        if (getentropy(&slot, sizeof(slot)) < 0)
+            return error_errno(err, "choose the sandbox's ids");
+        uint32_t first = RANGES_START + slot % RANGE_SLOTS * RANGE_IDS;
+        int r = choose_for_root("/proc/self/uid_map", first, &map.users, err);
+        if (r < 0 || (r = choose_for_root("/proc/self/gid_map", first, &map.groups, err)) < 0)
+            return r;
+    }
+    *ret_map = map;
+    return 0;
+}
+
+bool users_are_shifted(const struct idmap *map)
+{
+    return map->users.host != geteuid();
+}
+
+void users_hint_restricted(struct error *err)
+{
+    if (err->code == EPERM || err->code == EACCES)
+        error_hint(err, "this host restricts user namespaces. Where AppArmor does that, as on "
+                        "Ubuntu 24.04, load the profile that redil ships "
+                        "(packaging/apparmor/redil); 'redil doctor' gives the commands");
+    else if (err->code == ENOSPC || err->code == EINVAL)
+        error_hint(err, "namespaces are switched off or used up on this host (see the sysctl "
+                        "user.max_user_namespaces); 'redil doctor' says more");
+}
+
+static int write_proc_file(const char *process, const char *name, const char *text,
+                           struct error *err)
+{
+    auto_free char *path = xasprintf("/proc/%s/%s", process, name);
+    int r = file_set_at(AT_FDCWD, path, text);
+    if (r < 0) {
+        r = error_code(err, r, "write the id map (%s)", name);
+        users_hint_restricted(err);
+    }
+    return r;
+}
+
+static int write_table(const char *process, const char *name, const struct id_table *table,
+                       struct error *err)
+{
+    auto_buf struct buf text = { 0 };
+    for (unsigned i = 0; i < table->range_count; i++)
+        buf_printf(&text, "%u %u %u\n", table->ranges[i].inside_first, table->ranges[i].host_first,
+                   table->ranges[i].count);
+    return write_proc_file(process, name, buf_str(&text), err);
+}
+
+static int write_maps(const char *process, const struct idmap *map, bool privileged,
+                      struct error *err)
+{
+    int r = privileged ? 0 : write_proc_file(process, "setgroups", "deny", err);
+    if (r < 0 || (r = write_table(process, "uid_map", &map->users, err)) < 0)
+        return r;
+    return write_table(process, "gid_map", &map->groups, err);
+}
+
+int users_write_maps(pid_t child, const struct idmap *map, struct error *err)
+{
+    auto_free char *process = xasprintf("%d", (int)child);
+    return write_maps(process, map, users_are_shifted(map), err);
+}
+
+int users_become(const struct idmap *map, bool shifted, struct error *err)
+{
+    gid_t group = map->groups.inside;
+    uid_t user = map->users.inside;
+    /* Raw calls: after a bare clone, libc's would look for threads that aren't there. */
+    if (shifted &&
+        (syscall(SYS_setgroups, 0, NULL) < 0 || syscall(SYS_setresgid, group, group, group) < 0 ||
+         syscall(SYS_setresuid, user, user, user) < 0))
+        return error_errno(err, "switch to the sandbox's user");
+    return 0;
+}
+
+int users_drop_privilege(struct error *err)
+{
+    for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0; capability++)
+        continue;
+    struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { { 0 } };
+    /* EINVAL is how the kernel says that the last capability was passed. */
+    if (errno != EINVAL || syscall(SYS_capset, &header, none) < 0)
+        return error_errno(err, "drop capabilities");
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return error_errno(err, "forbid new privileges");
+    return 0;
+}
+
+int users_open_shift(uid_t owner, gid_t group, const struct idmap *map, struct error *err)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_errno(err, "make a pipe");
+    auto_close int read_fd = ends[0];
+    auto_close int write_fd = ends[1];
+    pid_t holder = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, NULL, NULL, NULL, NULL);
+    if (holder == 0) {
+        close(write_fd);
+        _exit(read(read_fd, &(char){ 0 }, 1) < 0);
+    }
+    if (holder < 0)
+        return error_errno(err, "create a user namespace for owners");
+    struct idmap shift = { single_id(owner, map->users.host), single_id(group, map->groups.host) };
+    auto_free char *path = xasprintf("/proc/%d/ns/user", (int)holder);
+    int fd = users_write_maps(holder, &shift, err);
+    if (fd == 0 && (fd = open(path, O_RDONLY | O_CLOEXEC)) < 0)
+        fd = error_errno(err, "open %s", path);
+    fd_close(&write_fd);
+    spawn_wait(holder);
+    return fd;
+}
+
+static bool overrides_permissions(void)
+{
+    struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+    struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3] = { { 0 } };
+    return syscall(SYS_capget, &header, held) == 0 &&
+           (held[0].effective & CAP_TO_MASK(CAP_DAC_OVERRIDE));
+}
+
+int users_enter_map(struct error *err)
+{
+    if (overrides_permissions())
+        return 0;
+    struct idmap own = { single_id(geteuid(), geteuid()), single_id(getegid(), getegid()) };
+    if (unshare(CLONE_NEWUSER) < 0) {
+        int r = error_errno(err, "enter the sandbox's id map");
+        users_hint_restricted(err);
+        return r;
+    }
+    return write_maps("self", &own, false, err);
+}
