@@ -23,13 +23,15 @@ int archive_add_removal(int fd, const char *path);
 int archive_add_expectation(int fd, const char *path, int content_fd);
 int archive_finish(int fd);
 
-/* Adds the file or folder at `source` under the name `name`. A link is followed only if it is
+/* Adds the file or folder at `source` under the name `name` ("": a folder's content alone).
+ * A link is followed only if it is
  * `source` itself. Sockets, pipes and devices in a folder are passed over. */
 int archive_add_tree(int fd, const char *source, const char *name, struct error *err);
 
 struct archive_rules {
     /* If set, every path must be this name or lie beneath it; only additions are allowed. */
     const char *only_name;
+    const char *as_name; /* if set, takes the place of only_name */
     /* Asked about each record before anything changes; a negative result refuses the stream. */
     int (*check)(const char *path, const char *link_target, void *context, struct error *err);
     void *context;
@@ -38,3 +40,6 @@ struct archive_rules {
 
 /* Follows no link beneath `root_fd`. */
 int archive_extract(int fd, int root_fd, const struct archive_rules *rules, struct error *err);
+/* As cp does: into `destination` if that is a folder, else under that name. */
+int archive_extract_as(int fd, const char *destination, const struct archive_rules *rules,
+                       struct error *err);

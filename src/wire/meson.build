@@ -1,7 +1,5 @@
-wire_sources = files(
-)
-wire_needs = [base]
+wire_sources = files('archive_read.c', 'archive_write.c', 'channel.c', 'messages.c')
 wire = declare_dependency(
-  link_with: static_library('wire', wire_sources, dependencies: wire_needs),
-  dependencies: wire_needs,
+  link_with: static_library('wire', wire_sources, dependencies: base),
+  dependencies: base,
 )
