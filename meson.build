@@ -58,6 +58,20 @@ subdir('src/keeper')
 subdir('src/review')
 subdir('src/cli')
 
+# The programs are declared here so that they sit at the top of the build folder.
+
+# Static, so that it runs in any image; the sanitizers' runtimes can't be.
+executable(
+  'redil-init',
+  init_sources + wire_sources + base_sources_for_init,
+  include_directories: includes,
+  link_args: sanitized ? [] : ['-static-pie'],
+  pie: sanitized,
+  c_args: '-fPIE',
+  install: true,
+  install_dir: helper_dir,
+)
+
 subdir('data')
 subdir('man')
 subdir('tests/unit')

@@ -1,1 +1,10 @@
-# Added to the programs in the top meson.build.
+init_sources = files(
+  'census.c',
+  'job.c',
+  'main.c',
+  'move.c',
+  'rename.c',
+  'sample.c',
+  'shepherd.c',
+  'transfer.c',
+)

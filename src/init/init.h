@@ -1,0 +1,49 @@
+/* init.h - pid 1 of a sandbox: it starts, relays, measures and ends commands for the keeper.
+ *
+ * It has the workload's user id and no privilege, but is non-dumpable and outside the workload's
+ * cgroups. Each command runs beneath a shepherd, a subreaper that lives until the last of the
+ * command's descendants is gone; so however they fork and detach, they can be told apart and
+ * ended. If a shepherd is killed its flock falls to pid 1, which ends it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+#include "base/buf.h"
+#include "wire/channel.h"
+#include "wire/messages.h"
+
+enum {
+    CGROUP_FDS_MAX = 8
+};
+
+struct job {
+    uint32_t number;
+    uint32_t flags;
+    pid_t shepherd; /* 0 once reaped */
+    pid_t leader;   /* the first process, and its group; 0 until known */
+    int news_fd;    /* from the shepherd */
+    int output_fds[2];
+    int64_t credit;
+
+    int input_fd;
+    struct buf input; /* what the keeper sent and the command hasn't read */
+    size_t input_written;
+    bool input_ends;
+
+    struct exit_report report;
+    bool exited;        /* the keeper has been told */
+    bool doomed;        /* everything in it is to be killed */
+    int waiting_signal; /* came before the leader was known */
+    struct job *next;
+};
+
+struct init {
+    struct channel *keeper;
+    int cgroup_fds[CGROUP_FDS_MAX];
+    size_t cgroup_count;
+    struct job *jobs;
+    struct renames *renames;
+    bool has_strays;
+};

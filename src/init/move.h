@@ -1,0 +1,5 @@
+/* move.h - renameat2, also for the folders that an overlay refuses to rename. */
+#pragma once
+
+/* Returns 0 or -errno. */
+int move_path(const char *from, const char *to, unsigned flags);

@@ -1,0 +1,135 @@
+#include "init/rename.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "base/path.h"
+#include "init/move.h"
+
+enum {
+    WAITING_MAX = 4096,
+    LET_THROUGH = 1
+};
+
+struct operand {
+    int dir_fd; /* in the caller */
+    uint64_t path_address;
+};
+
+static struct operand operand_of(const struct seccomp_data *call, int side)
+{
+#ifdef SYS_rename
+    if (call->nr == SYS_rename)
+        return (struct operand){ AT_FDCWD, call->args[side] };
+#endif
+    return (struct operand){ (int)call->args[2 * side], call->args[2 * side + 1] };
+}
+
+/* Gives a path that leads from this process to the same place, or NULL. */
+static char *locate(const struct seccomp_notif *held, int side)
+{
+    struct operand operand = operand_of(&held->data, side);
+    char path[PATH_MAX];
+    /* A read stops at the first page that isn't mapped. */
+    struct iovec local = { path, sizeof(path) };
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): an address in the other process */
+    struct iovec remote = { (void *)(uintptr_t)operand.path_address, sizeof(path) };
+    ssize_t len = process_vm_readv((pid_t)held->pid, &local, 1, &remote, 1, 0);
+    if (len <= 0 || !memchr(path, '\0', (size_t)len) || !path[0])
+        return NULL;
+    const char *in_self = path_beneath(path, "/proc/self");
+    if (in_self)
+        return xasprintf("/proc/%u/%s", held->pid, in_self);
+    if (path[0] == '/')
+        return xstrdup(path);
+    if (operand.dir_fd == AT_FDCWD)
+        return xasprintf("/proc/%u/cwd/%s", held->pid, path);
+    return xasprintf("/proc/%u/fd/%d/%s", held->pid, operand.dir_fd, path);
+}
+
+static unsigned flags_of(const struct seccomp_notif *held)
+{
+    return held->data.nr == SYS_renameat2 ? (unsigned)held->data.args[4] : 0;
+}
+
+static bool is_folder(const struct seccomp_notif *held, int side)
+{
+    auto_free char *path = locate(held, side);
+    struct stat st;
+    return path && lstat(path, &st) == 0 && S_ISDIR(st.st_mode);
+}
+
+static void answer(int listener_fd, const struct seccomp_notif *held, int result)
+{
+    struct seccomp_notif_resp response = { .id = held->id };
+    if (result == LET_THROUGH)
+        response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+    else
+        response.error = result;
+    ioctl(listener_fd, SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+static int rename_for_caller(int listener_fd, const struct seccomp_notif *held)
+{
+    auto_free char *from = locate(held, 0);
+    auto_free char *to = locate(held, 1);
+    /* If the caller is gone, its pid may have been another process's when the paths were read. */
+    if (!from || !to || ioctl(listener_fd, SECCOMP_IOCTL_NOTIF_ID_VALID, &held->id) < 0)
+        return LET_THROUGH;
+    return move_path(from, to, flags_of(held));
+}
+
+/* Answering twice does nothing, so this also covers a helper that was killed. */
+static void finish_first(struct renames *renames)
+{
+    answer(renames->listener_fd, &renames->waiting[0], LET_THROUGH);
+    memmove(renames->waiting, renames->waiting + 1,
+            --renames->waiting_count * sizeof(*renames->waiting));
+}
+
+static void start_helper(struct renames *renames)
+{
+    while (!renames->helper && renames->waiting_count) {
+        pid_t pid = fork();
+        if (pid == 0) {
+            const struct seccomp_notif *held = &renames->waiting[0];
+            fd_close_others(&renames->listener_fd, 1);
+            answer(renames->listener_fd, held, rename_for_caller(renames->listener_fd, held));
+            _exit(0);
+        }
+        if (pid < 0)
+            finish_first(renames);
+        renames->helper = MAX_OF(pid, 0);
+    }
+}
+
+void renames_receive(struct renames *renames)
+{
+    struct seccomp_notif held;
+    memset(&held, 0, sizeof(held));
+    if (ioctl(renames->listener_fd, SECCOMP_IOCTL_NOTIF_RECV, &held) < 0)
+        return;
+    if ((pid_t)held.pid == renames->helper || renames->waiting_count == WAITING_MAX ||
+        !(is_folder(&held, 0) || ((flags_of(&held) & RENAME_EXCHANGE) && is_folder(&held, 1)))) {
+        answer(renames->listener_fd, &held, LET_THROUGH);
+        return;
+    }
+    *ARRAY_APPEND(renames->waiting, renames->waiting_count) = held;
+    start_helper(renames);
+}
+
+void renames_helper_ended(struct renames *renames)
+{
+    renames->helper = 0;
+    finish_first(renames);
+    start_helper(renames);
+}

@@ -1,0 +1,21 @@
+/* rename.h - answers the renames that seccomp holds.
+ *
+ * An overlay mounted without privilege refuses to rename a folder of its lower layers, which
+ * breaks `git mv`. Renames of files are let through at once. Those of folders are done for the
+ * caller by a helper, one at a time. This is a convenience and no guard: the helper can do only
+ * what the workload can. */
+#pragma once
+
+#include <linux/seccomp.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+struct renames {
+    int listener_fd; /* negative if nothing is held */
+    pid_t helper;    /* 0 when idle; otherwise it works on waiting[0] */
+    struct seccomp_notif *waiting;
+    size_t waiting_count;
+};
+
+void renames_receive(struct renames *renames);
+void renames_helper_ended(struct renames *renames);

@@ -1,0 +1,22 @@
+/* shepherd.h - the process between init and one command. */
+#pragma once
+
+#include "init/init.h"
+
+enum news_kind {
+    NEWS_STARTED, /* value: the command's pid */
+    NEWS_FAILED,  /* value: the step; detail: errno */
+    NEWS_SUSPENDED,
+    NEWS_ENDED, /* value: the wait status; detail: its peak memory in KiB */
+};
+
+struct news {
+    int32_t kind;
+    int32_t value;
+    int64_t detail;
+};
+
+/* In a fresh child of init. `streams` become the command's stdin, stdout and stderr. */
+__attribute__((noreturn)) void shepherd_run(const struct init *init,
+                                            const struct spawn_request *request,
+                                            const int streams[3], int news_fd);
