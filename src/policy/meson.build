@@ -1,4 +1,17 @@
 policy_sources = files(
+  'ceiling.c',
+  'describe.c',
+  'document.c',
+  'files.c',
+  'keys.c',
+  'layer.c',
+  'load.c',
+  'mount.c',
+  'pattern.c',
+  'policy.c',
+  'settings.c',
+  'trust.c',
+  'values.c',
 )
 policy_needs = [base, yaml]
 policy = declare_dependency(

@@ -33,7 +33,7 @@ struct policy {
     struct strv env;    /* NAME=VALUE */
 
     struct limits limits;
-    uint64_t ceiling[LIMIT_COUNT]; /* what no later request may exceed; 0 where there is none */
+    uint64_t ceiling[LIMIT_COUNT]; /* binds later requests and waived defaults; 0: none */
 };
 
 #define auto_policy auto_cleanup(policy_done)
@@ -51,14 +51,27 @@ struct policy_flags {
     struct strv caches; /* --cache */
 };
 
+/* Adds NAME=VALUE to `env`, or for a bare NAME the caller's value, which must be set. */
+int policy_add_variable(struct strv *env, const char *typed, struct error *err);
+
+#define POLICY_CHECKOUT_FILE "redil.yaml"
+
 struct policy_sources {
-    const char *checkout; /* whose redil.yaml applies; NULL for none */
+    const char *checkout; /* whose redil.yaml applies, with links resolved; NULL for none */
     int store_fd;         /* the state folder, which records what `redil trust` accepted */
     const struct policy_flags *flags;
 };
 
 /* Reads and merges every layer. On failure *ret_policy is left alone. */
 int policy_load(const struct policy_sources *sources, struct policy *ret_policy, struct error *err);
+/* The same, for `policy show`: {"policy": in a file's own keys, "layers": [{layer, file}],
+ * "sources": [{key, value, layer}, with `name`, `file`, `line` and `note` where they apply]}. */
+int policy_describe(const struct policy_sources *sources, json_t **ret_report, struct error *err);
+/* Returns 1 if the file is a valid layer, 0 with the reason in `err` if it isn't, or -errno if
+ * it can't be read. */
+int policy_check(const char *path, struct error *err);
+/* Accepts the checkout's file as it is now, if it is valid. Reports {"file", "sha256", "text"}. */
+int policy_trust(const char *checkout, int store_fd, json_t **ret_report, struct error *err);
 
 /* The stored form (policy.json): complete, versioned, and the same bytes for the same policy. */
 enum {

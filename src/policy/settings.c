@@ -1,0 +1,66 @@
+#include "policy/settings.h"
+
+#include <string.h>
+
+#include "base/error.h"
+
+void entry_done(struct entry *entry)
+{
+    free(entry->text);
+    free(entry->name);
+    free(entry->note);
+    *entry = (struct entry){ 0 };
+}
+
+void setting_done(struct setting *setting)
+{
+    for (size_t i = 0; i < setting->count; i++)
+        entry_done(&setting->entries[i]);
+    free(setting->entries);
+    *setting = (struct setting){ 0 };
+}
+
+void settings_done(struct settings *settings)
+{
+    for (size_t i = 0; i < KEY_COUNT; i++)
+        setting_done(&settings->of[i]);
+    for (size_t i = 0; i < LAYER_COUNT; i++)
+        free(settings->files[i]);
+    *settings = (struct settings){ 0 };
+}
+
+void setting_begin(struct setting *setting, bool adds, enum layer layer)
+{
+    if (!adds)
+        setting_done(setting);
+    setting->is_set = true;
+    setting->layer = layer;
+}
+
+static const char *identity(const struct entry *entry)
+{
+    return entry->name ? entry->name : entry->text;
+}
+
+void setting_put(struct setting *setting, struct entry *entry)
+{
+    struct entry *slot = NULL;
+    for (size_t i = 0; i < setting->count && !slot; i++)
+        if (strcmp(identity(&setting->entries[i]), identity(entry)) == 0)
+            slot = &setting->entries[i];
+    if (!slot)
+        slot = ARRAY_APPEND(setting->entries, setting->count);
+    entry_done(slot);
+    *slot = *entry;
+    *entry = (struct entry){ 0 };
+}
+
+int settings_blame(const struct settings *settings, const struct key *key, enum layer layer,
+                   unsigned line, struct error *err)
+{
+    if (settings->files[layer])
+        error_prefix(err, "%s:%u: %s", settings->files[layer], line, key->name);
+    else
+        error_prefix(err, "%s", key->flag ? key->flag : key->name);
+    return error_negative(err->code);
+}

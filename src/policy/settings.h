@@ -1,0 +1,150 @@
+/* settings.h - a policy as its layers wrote it: every key's entries, and where each came from.
+ *
+ * One table (keys.c) says how each key is read, merged and bounded, so reading, merging, the
+ * ceiling and `policy show` know no key by name. A new key is a row there, a reader in values.c
+ * if none fits, and a field of struct policy. Private to this folder. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/buf.h"
+#include "base/controls.h"
+#include "policy/document.h"
+#include "policy/policy.h"
+
+/* In the order of their say. */
+enum layer {
+    LAYER_DEFAULT,
+    LAYER_USER,
+    LAYER_CHECKOUT,
+    LAYER_FILE,
+    LAYER_FLAGS,
+    LAYER_CEILING,
+    LAYER_COUNT,
+};
+
+struct origin {
+    enum layer layer;
+    const char *file;     /* what messages call it; NULL for flags */
+    const char *folder;   /* what relative paths start from; NULL: the current folder */
+    const char *checkout; /* NULL if there is none */
+};
+
+/* A scalar's value, or one item of a list or map. */
+struct entry {
+    char *text;      /* in its normal form */
+    char *name;      /* a variable's name or a mount's destination; else NULL */
+    uint64_t number; /* a limit's value, or the index of a choice */
+    enum layer layer;
+    unsigned line; /* 0 if it isn't from a file */
+    char *note;    /* why it differs from what was asked for */
+};
+
+struct setting {
+    bool is_set;
+    enum layer layer; /* the last that set it */
+    struct entry *entries;
+    size_t count;
+};
+
+enum key_id {
+    KEY_VERSION,
+    KEY_PROFILE,
+    KEY_REQUIRE,
+    KEY_SCOPE,
+    KEY_HIDE,
+    KEY_HISTORY,
+    KEY_MODE,
+    KEY_SHARE,
+    KEY_TESTS,
+    KEY_MOUNTS,
+    KEY_CACHES,
+    KEY_ENV,
+    KEY_LIMITS, /* plus an enum limit */
+    KEY_COUNT = KEY_LIMITS + LIMIT_COUNT,
+};
+
+/* Choices, narrowest first. */
+enum {
+    HISTORY_NONE,
+    HISTORY_FULL
+};
+enum {
+    MODE_OVERLAY,
+    MODE_COPY
+};
+
+struct settings {
+    struct setting of[KEY_COUNT];
+    char *files[LAYER_COUNT]; /* those that were read */
+    uint64_t ceiling[LIMIT_COUNT];
+};
+
+enum shape {
+    SHAPE_SCALAR,
+    SHAPE_LIST,
+    SHAPE_MAP,
+};
+
+/* What a key means in the ceiling. */
+enum bound {
+    BOUND_IMPOSED, /* it is applied last, and adds to a list */
+    BOUND_MAXIMUM, /* a greater `number` is lowered to it */
+    BOUND_WITHIN,  /* each entry must lie within one of its entries */
+};
+
+struct quantity;
+
+struct key {
+    const char *name;    /* dotted */
+    const char *example; /* a value, for messages */
+    const char *flag;    /* the command line's spelling, if any */
+    enum shape shape;
+    bool adds;          /* to the earlier layers' entries, rather than replacing them */
+    bool item_is_map;   /* else `read` is given text */
+    bool open_if_unset; /* an empty list is narrower than none */
+    enum bound bound;
+    /* Fills the entry, or says what is wrong; the caller adds where. */
+    int (*read)(const struct key *key, const struct node *node, const struct origin *origin,
+                struct entry *entry, struct error *err);
+    /* For BOUND_WITHIN. May pin the entry to what was judged. */
+    bool (*within)(struct entry *entry, const struct entry *allowed);
+    const char *const *choices;
+    const char *const *later_choices; /* refused as not supported by this version */
+    const struct quantity *quantity;
+};
+
+extern const struct key policy_keys[KEY_COUNT];
+/* Top-level keys that are refused as not supported by this version. NULL-terminated. */
+extern const char *const policy_later_keys[];
+
+#define auto_entry auto_cleanup(entry_done)
+#define auto_settings auto_cleanup(settings_done)
+
+void entry_done(struct entry *entry);
+void setting_done(struct setting *setting);
+void settings_done(struct settings *settings);
+
+/* Call before a layer's entries for a key: drops those that they replace. */
+void setting_begin(struct setting *setting, bool adds, enum layer layer);
+/* Takes over the entry. It replaces one of the same name, or with no name of the same text. */
+void setting_put(struct setting *setting, struct entry *entry);
+/* Puts the file, line and key, or the flag, in front of the error, and returns its code. */
+int settings_blame(const struct settings *settings, const struct key *key, enum layer layer,
+                   unsigned line, struct error *err);
+
+/* layer.c: each lays one layer over `settings`, which is only fit to be freed after a failure. */
+int settings_read_text(struct settings *settings, const struct origin *origin,
+                       const struct buf *bytes, struct error *err);
+int settings_read_flags(struct settings *settings, const struct policy_flags *flags,
+                        struct error *err);
+
+/* ceiling.c: gives what no layer set its default, then bounds it all. Empties `ceiling`. */
+int settings_finish(struct settings *settings, struct settings *ceiling, struct error *err);
+
+/* load.c */
+int settings_load(const struct policy_sources *sources, struct settings *settings,
+                  struct error *err);
+/* policy.c: for finished settings. */
+void settings_to_policy(const struct settings *settings, struct policy *ret_policy);

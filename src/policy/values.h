@@ -1,0 +1,37 @@
+/* values.h - one reader for each kind of value, in the form that struct key asks for. */
+#pragma once
+
+#include "base/units.h"
+#include "policy/settings.h"
+
+struct quantity {
+    int (*parse)(const char *text, uint64_t *ret_value, struct error *err);
+    struct units_text (*spell)(uint64_t value);
+    uint64_t least;
+    uint64_t most;
+    uint64_t usual; /* the default; 0 where it depends on the host */
+};
+
+typedef int value_reader(const struct key *key, const struct node *node,
+                         const struct origin *origin, struct entry *entry, struct error *err);
+
+value_reader value_read_version;
+value_reader value_read_choice;
+value_reader value_read_quantity;
+value_reader value_read_command;
+value_reader value_read_variable;
+/* pattern.c: from the workspace's top, or as gitignore reads it. */
+value_reader value_read_anchored_pattern;
+value_reader value_read_ignore_pattern;
+/* mount.c */
+value_reader value_read_mount;
+
+bool value_choice_within(struct entry *entry, const struct entry *allowed);
+/* True only where that is certain. */
+bool value_pattern_within(struct entry *entry, const struct entry *allowed);
+bool value_mount_within(struct entry *entry, const struct entry *allowed);
+
+/* Hints at the nearest of `choices`, or lists them. */
+void value_suggest(const char *word, const char *const *choices, struct error *err);
+/* "a list", "nothing" and so on. */
+const char *value_kind_name(enum node_kind kind);
