@@ -34,6 +34,9 @@ add_project_arguments(
 if get_option('optimization') != '0' and not sanitized
   add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=3', language: 'c')
 endif
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+endif
 add_project_link_arguments('-Wl,-z,relro,-z,now,--gc-sections', language: 'c')
 
 jansson = dependency('jansson', version: '>= 2.14')
@@ -75,3 +78,4 @@ executable(
 subdir('data')
 subdir('man')
 subdir('tests/unit')
+subdir('tests/fuzz')

@@ -1,0 +1,24 @@
+# Each fuzz_NAME.c, and the folder that it tests. Its kept inputs are the files in corpus/NAME.
+fuzz_targets = {
+  'policy': policy,
+}
+
+# With -Dfuzz=true and clang these are libFuzzer programs; otherwise they replay their corpus.
+fuzzers = []
+foreach name, tested : fuzz_targets
+  corpus = meson.current_source_dir() / 'corpus' / name
+  if get_option('fuzz')
+    # libFuzzer saves what it finds in the first folder, which must not be the kept corpus.
+    found = meson.current_build_dir() / 'found' / name
+    run_command('mkdir', '-p', found, check: true)
+    driver = declare_dependency(link_args: '-fsanitize=fuzzer')
+    args = ['-seed=1', '-runs=30000', '-max_len=4096', found, corpus]
+  else
+    driver = declare_dependency(sources: 'replay.c', dependencies: base)
+    args = [corpus]
+  endif
+  fuzzer = executable('fuzz_' + name, 'fuzz_' + name + '.c', dependencies: [tested, driver])
+  test('fuzz_' + name, fuzzer, args: args, suite: 'fuzz', timeout: 300)
+  fuzzers += fuzzer
+endforeach
+alias_target('fuzzers', fuzzers)
