@@ -1,4 +1,6 @@
 workspace_sources = files(
+  'git.c',
+  'object.c',
 )
 workspace_needs = [policy, store, isolate, threads]
 workspace = declare_dependency(

@@ -7,6 +7,7 @@
 
 #include "base/json.h"
 #include "base/strv.h"
+#include "workspace/object.h"
 
 struct box;
 struct error;
@@ -37,6 +38,16 @@ struct workspace_view {
     char *to;
 };
 
+/* The parts of the checkout's cache that a workspace holds, by name. For this folder's own use. */
+struct workspace_parts {
+    char *cache;
+    struct strv mounted; /* the layers of the base that it was made on, topmost first */
+    struct strv current; /* those of its base now, which `sync` replaces */
+    struct strv objects;
+    char *shared; /* NULL: nothing is shared */
+    char *seed;   /* NULL outside git */
+};
+
 /* Paths are absolute. The store's user owns the lower layers, and the workload the rest. */
 struct workspace {
     const struct box *box;
@@ -48,8 +59,14 @@ struct workspace {
     struct strv lowers; /* topmost first */
     char *upper;
     char *work;
-    struct workspace_view *views;
+    struct workspace_view *views; /* each is a git object folder, and an alternate of git_folder */
     size_t view_count;
+    enum object_hash hash;
+    char *git_folder;   /* the private .git, in `upper` and so the agent's; NULL outside git */
+    char *start_commit; /* HEAD inside at creation, which `sync` leaves alone; NULL if unborn */
+    bool full_history;  /* otherwise the views hold start_commit alone, less its hidden files */
+    struct strv shared; /* ignored paths shown copy-on-write, which are not pinned */
+    struct workspace_parts parts;
 };
 
 #define auto_workspace auto_cleanup(workspace_done)
