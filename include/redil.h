@@ -134,3 +134,39 @@ int redil_doctor(struct redil *redil, json_t **ret_report, struct error *err);
 int redil_box_remove(struct redil_box *box, bool force, bool purge, struct error *err);
 /* Makes the changes of `from` in `to`, which redil_box_create_like made from it. */
 int redil_box_copy_changes(struct redil_box *from, struct redil_box *to, struct error *err);
+/* Purges a sandbox that redil_box_open can't open, because it is damaged or was half made. */
+int redil_purge_damaged(struct redil *redil, const char *reference, struct error *err);
+
+enum redil_diff_format {
+    REDIL_DIFF_PATCH,
+    REDIL_DIFF_STAT,
+    REDIL_DIFF_NAME_STATUS,
+    REDIL_DIFF_LIST, /* no text; the report gains `changes` */
+};
+
+struct redil_diff {
+    enum redil_diff_format format;
+    bool unapplied; /* against the last apply rather than the base */
+    int output_fd;  /* takes the text, which holds the agent's bytes unescaped */
+};
+
+/* Reports {"sandbox", "base_tree", "final_tree", "ignored"}. */
+int redil_box_diff(struct redil_box *box, const struct redil_diff *options, json_t **ret_report,
+                   struct error *err);
+
+struct redil_apply {
+    bool check;         /* only say what would happen */
+    bool conflicts;     /* write conflict markers instead of refusing */
+    const char *branch; /* make this branch, and leave the checkout's files alone */
+    /* Relative to the current folder or the checkout's top. Either list may be NULL. */
+    const struct strv *accepted;
+    const struct strv *paths; /* only these files and folders; none: all */
+};
+
+/* Reports {"sandbox", "ok", "applied", "changes", "held", "conflicts"}, and `branch` and `commit`
+ * for a branch. A held file or a conflict is a result, not an error. */
+int redil_box_apply(struct redil_box *box, const struct redil_apply *options, json_t **ret_report,
+                    struct error *err);
+/* Merges the checkout's later changes into the sandbox, and makes the checkout's state its base.
+ * Reports {"sandbox", "ok", "changes", "conflicts", "base"}. */
+int redil_box_sync(struct redil_box *box, json_t **ret_report, struct error *err);
