@@ -13,6 +13,11 @@ static json_t *value_of(const struct key *key, const struct entry *entry)
     if (key->item_is_map)
         return json_pack("{s:o, s:o}", "from", json_text(entry->text), "to",
                          json_text(entry->name));
+    /* Written bare, it would mean that name at any depth. */
+    if (key == &policy_keys[KEY_HIDE] && !strchr(entry->text, '/')) {
+        auto_free char *anchored = xasprintf("/%s", entry->text);
+        return json_text(anchored);
+    }
     bool is_number = (key->quantity || key == &policy_keys[KEY_VERSION]) &&
                      !entry->text[strspn(entry->text, "0123456789.")];
     return is_number ? json_loads(entry->text, JSON_DECODE_ANY, NULL) : json_text(entry->text);

@@ -87,5 +87,5 @@ int policy_check(const char *path, struct error *err)
     auto_settings struct settings settings = { 0 };
     bool was_read = false;
     int r = read_named(&settings, path, NULL, &was_read, err);
-    return r == 0 ? 1 : was_read ? 0 : r;
+    return r == 0 ? 1 : was_read && r != -ENOTSUP ? 0 : r;
 }

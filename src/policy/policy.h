@@ -68,7 +68,7 @@ int policy_load(const struct policy_sources *sources, struct policy *ret_policy,
  * "sources": [{key, value, layer}, with `name`, `file`, `line` and `note` where they apply]}. */
 int policy_describe(const struct policy_sources *sources, json_t **ret_report, struct error *err);
 /* Returns 1 if the file is a valid layer, 0 with the reason in `err` if it isn't, or -errno if
- * it can't be read. */
+ * it can't be read or uses a setting that this version can't judge. */
 int policy_check(const char *path, struct error *err);
 /* Accepts the checkout's file as it is now, if it is valid. Reports {"file", "sha256", "text"}. */
 int policy_trust(const char *checkout, int store_fd, json_t **ret_report, struct error *err);

@@ -57,11 +57,11 @@ int value_read_choice(const struct key *key, const struct node *node, const stru
             return 0;
         }
     }
-    const char *problem = "not a known value";
+    bool is_later = false;
     for (size_t i = 0; key->later_choices && key->later_choices[i]; i++)
-        if (strcmp(key->later_choices[i], node->text) == 0)
-            problem = "not supported by this version of redil";
-    int r = error_set(err, EINVAL, "'%.200s' is %s", node->text, problem);
+        is_later |= strcmp(key->later_choices[i], node->text) == 0;
+    int r = error_set(err, is_later ? ENOTSUP : EINVAL, "'%.200s' is %s", node->text,
+                      is_later ? "not supported by this version of redil" : "not a known value");
     value_suggest(node->text, key->choices, err);
     return r;
 }
