@@ -5,6 +5,13 @@ endif
 
 # Each test_NAME.c, and the folder that it tests.
 unit_tests = {
+  'glob': base,
+  'json': base,
+  'path': base,
+  'policy': policy,
+  'text': base,
+  'tree': base,
+  'units': base,
 }
 foreach name, tested : unit_tests
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [tested, cmocka]))
