@@ -1,0 +1,6 @@
+#include "leap.h"
+
+bool is_leap_year(int year)
+{
+    return year % 4 == 0;
+}

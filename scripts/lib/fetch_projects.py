@@ -1,0 +1,117 @@
+"""Fetches the real projects that tests/e2e/test_real_projects.py builds.
+
+They come from this machine's own apt and npm sources, once, into build-downloads/NAME. A failure
+leaves its reason in build-downloads/NAME.error.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Callable
+
+DOWNLOADS = Path(__file__).resolve().parents[2] / "build-downloads"
+PATIENCE_S = 300
+
+
+class Unavailable(Exception):
+    pass
+
+
+def call(*argv: str | Path, cwd: Path) -> str:
+    try:
+        done = subprocess.run(argv, cwd=cwd, capture_output=True, text=True, timeout=PATIENCE_S)
+    except (OSError, subprocess.TimeoutExpired) as problem:
+        raise Unavailable(str(problem)) from problem
+    if done.returncode != 0:
+        raise Unavailable(f"{argv[0]} failed: {done.stderr.strip()[-400:]}")
+    return done.stdout
+
+
+def unpack(archive: Path, into: Path) -> None:
+    into.mkdir()
+    call("tar", "-xf", archive, "--strip-components=1", "--no-same-owner", cwd=into)
+
+
+def source_apt(scratch: Path) -> list[str]:
+    """An apt-get that knows the source packages of this machine's release, with its lists in
+    `scratch`, so that it needs no root and changes no system file."""
+    folder = scratch / "apt"
+    settings = {
+        "Dir::Etc::SourceList": folder / "sources.list",
+        "Dir::Etc::SourceParts": folder / "none",
+        "Dir::State::Lists": folder / "lists",
+        "Dir::Cache": folder / "cache",
+        "APT::Sandbox::User": "root",
+    }
+    apt = ["apt-get", "-qq", *(f"-o{key}={value}" for key, value in settings.items())]
+    if folder.exists():
+        return apt
+    # Asking for the addresses works even where the package lists have been deleted.
+    targets = call("apt-get", "indextargets", "--no-release-info", "--format",
+                   "$(REPO_URI) $(RELEASE) $(COMPONENT)", cwd=scratch)
+    release = call("sh", "-c", '. /etc/os-release && echo "$VERSION_CODENAME"', cwd=scratch).strip()
+    lines = {f"deb-src {target}\n" for target in targets.splitlines()
+             if target.split()[1:] in ([release, "main"], [release, "universe"])}
+    if not lines:
+        raise Unavailable(f"apt has no source for the release '{release}'")
+    for name in ("lists/partial", "cache", "none"):
+        (folder / name).mkdir(parents=True)
+    (folder / "sources.list").write_text("".join(sorted(lines)))
+    call(*apt, "update", cwd=scratch)
+    return apt
+
+
+def from_apt(name: str, scratch: Path) -> None:
+    call(*source_apt(scratch), "source", "--download-only", name, cwd=scratch)
+    archives = [path for path in scratch.glob(f"{name}_*.orig.tar.*") if path.suffix != ".asc"]
+    if not archives:
+        raise Unavailable(f"the source package {name} holds no upstream archive")
+    unpack(archives[0], scratch / name)
+
+
+def minimist_from_npm(name: str, scratch: Path) -> None:
+    archive = call("npm", "pack", "--silent", "--ignore-scripts", f"{name}@1.2.8", cwd=scratch)
+    unpack(scratch / archive.strip(), scratch / name)
+    # Of its development tools, only the test runner.
+    runner = scratch / "runner"
+    runner.mkdir()
+    call("npm", "install", "--prefix", runner, "--ignore-scripts", "--no-audit", "--no-fund",
+         "--no-save", "tape@5.6.3", cwd=runner)
+    (runner / "node_modules").rename(scratch / name / "node_modules")
+
+
+PROJECTS: dict[str, Callable[[str, Path], None]] = {
+    "zlib": from_apt,
+    "minimist": minimist_from_npm,
+    "toolz": from_apt,
+}
+
+
+def main() -> int:
+    os.umask(0o022)
+    DOWNLOADS.mkdir(exist_ok=True)
+    scratch = Path(tempfile.mkdtemp(dir=DOWNLOADS))
+    status = 0
+    try:
+        for name, fetch in PROJECTS.items():
+            if (DOWNLOADS / name).exists():
+                continue
+            print(f"fetching {name}", file=sys.stderr)
+            try:
+                fetch(name, scratch)
+                (scratch / name).rename(DOWNLOADS / name)
+                (DOWNLOADS / f"{name}.error").unlink(missing_ok=True)
+            except Unavailable as problem:
+                print(f"could not fetch {name}: {problem}", file=sys.stderr)
+                (DOWNLOADS / f"{name}.error").write_text(str(problem))
+                status = 1
+    finally:
+        shutil.rmtree(scratch)
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

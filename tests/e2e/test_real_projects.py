@@ -1,0 +1,113 @@
+"""Projects that others wrote build and pass their tests inside as outside, and take a change.
+
+scripts/lib/fetch_projects.py fetches them; scripts/test runs it first.
+"""
+
+import re
+import shutil
+from typing import NamedTuple
+
+import pytest
+
+from harness import ROOT, snapshot
+
+DOWNLOADS = ROOT / "build-downloads"
+
+
+class Project(NamedTuple):
+    test: str  # shell text that builds it and runs its own tests
+    verdicts: str  # matches the lines of that output which tell what passed
+    ignored: str  # what the build leaves behind
+    change: str  # shell text that adds a feature and a test of it, and moves and deletes files
+    new_verdict: str
+
+
+PROJECTS = {
+    "zlib": Project(
+        # Built apart, since configure otherwise rewrites tracked files.
+        test="mkdir -p out && cd out && CFLAGS=-O0 ../configure --static && make -j2 test",
+        verdicts=r"^(?:.*\*\*\* zlib.*|\w+\(\).*|.*hello.*)$",
+        ignored="/out/\n",
+        change=r"""
+            echo 'int zlibAnswer(void) { return 42; }' >> zutil.c
+            sed -i 's/^#include "zlib.h"/&\nint zlibAnswer(void);/' test/example.c
+            sed -i 's/^    test_flush(.*/&\n    printf("answer(): %d\\n", zlibAnswer());/' \
+                test/example.c
+            git mv doc manual
+            git rm -rq amiga
+            head -c 3000 zlib.3.pdf > test/cut.pdf
+            chmod +x zlib.3
+        """,
+        new_verdict="answer(): 42"),
+    "minimist": Project(
+        test="node_modules/.bin/tape 'test/*.js'",
+        verdicts=r"^(?:(?:not )?ok .*|# (?:tests|pass|fail) .*)$",
+        ignored="node_modules/\n",
+        change=r"""
+            echo 'module.exports.answer = 42;' >> index.js
+            echo "require('tape')('answer', function (t) {
+                t.equal(require('../').answer, 42, 'the answer'); t.end(); });" > test/answer.js
+            git mv example examples
+            rm CHANGELOG.md
+            ln -s index.js main.js
+        """,
+        new_verdict="the answer"),
+    "toolz": Project(
+        test="/usr/bin/python3 -m pytest -v --color=no toolz",
+        verdicts=r"^\S+::\S+ [A-Z]+",
+        ignored="__pycache__/\n.pytest_cache/\n.hypothesis/\n",
+        change=r"""
+            printf '\n\nANSWER = 42\n' >> toolz/utils.py
+            printf 'from toolz.utils import ANSWER\n\n\ndef test_it():\n    assert ANSWER == 42\n' \
+                > toolz/tests/test_answer.py
+            git mv bench benchmarks
+            rm -r examples
+            git add -A
+            git commit -qm 'Add the answer'
+        """,
+        new_verdict="test_answer.py::test_it PASSED"),
+}
+
+
+@pytest.fixture(params=PROJECTS)
+def project(request, host):
+    """The project, as a repository in the host's checkout."""
+    name = request.param
+    if not (DOWNLOADS / name).exists():
+        failure = DOWNLOADS / f"{name}.error"
+        why = failure.read_text() if failure.exists() else "run 'scripts/test projects'"
+        pytest.skip(f"{name} has not been fetched: {why}")
+    shutil.copytree(DOWNLOADS / name, host.checkout, symlinks=True, dirs_exist_ok=True)
+    host.own(host.checkout)
+    # Debian's Node and Python are on the system's path; a version manager's Node may not be.
+    if name == "minimist" and not shutil.which("node", path=host.env["PATH"]):
+        pytest.skip("there is no system-wide node for the test's own user to run")
+    host.repo({".gitignore": PROJECTS[name].ignored})
+    return PROJECTS[name]
+
+
+def verdicts(project, output):
+    found = re.findall(project.verdicts, output, re.MULTILINE)
+    assert len(found) > 5, output
+    return found
+
+
+def test_builds_passes_and_takes_a_change(host, project):
+    outside = host.top / "outside"
+    host.call("cp", "-a", host.checkout, outside)
+    original = snapshot(host.checkout)
+
+    as_it_came = verdicts(project, host.sh(project.test, cwd=outside))
+    assert verdicts(project, host.run(project.test).stdout) == as_it_came
+    assert host.redil("diff", "last").stdout == ""
+
+    changed = host.json("run", "--json", "--test", project.test, "--", "sh", "-ec", project.change)
+    assert [test["passed"] for test in changed["tests"]] == [True]
+    assert snapshot(host.checkout) == original
+
+    host.redil("apply", "last")
+    host.sh(project.change, cwd=outside)
+    built = (".git", "out", "__pycache__", ".pytest_cache", ".hypothesis")
+    assert snapshot(host.checkout, built) == snapshot(outside, built)
+    assert project.new_verdict not in "\n".join(as_it_came)
+    assert project.new_verdict in "\n".join(verdicts(project, host.sh(project.test)))
