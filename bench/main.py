@@ -1,0 +1,96 @@
+"""Prints each benchmark beside its peer and its bar. The status is 1 if a bar is missed."""
+
+import argparse
+import os
+import platform
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from rig import Failure, Rig
+from rows import ROWS, Pairs, Row
+
+ORDINARY_ID = 61234
+LINE = "{:<7} {:<5} {:>10} {:>10}  {:<17} {:>6} {:>12}  {:<9} {}"
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"{', '.join(ROWS)}; default: all")
+    parser.add_argument("--as", dest="user", choices=("root", "user"),
+                        help="default: both, when started by root")
+    parser.add_argument("--rounds", type=int, metavar="N", help="pairs to measure for each row")
+    parser.add_argument("--files", type=int, default=50000, metavar="N",
+                        help="size of the large repository; default: %(default)s")
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.rows if name not in ROWS]:
+        parser.error(f"no row is called '{unknown[0]}'; there are: {', '.join(ROWS)}")
+    if arguments.user == "root" and os.geteuid() != 0:
+        parser.error("--as root must be started by root")
+    if arguments.files < 10 or (arguments.rounds is not None and arguments.rounds < 1):
+        parser.error("--files must be at least 10, and --rounds at least 1")
+    return arguments
+
+
+def spell(row: Row, figure: float) -> str:
+    return f"{figure / (1 << 20):.2f} MiB" if row.is_memory else f"{figure * 1000:.2f} ms"
+
+
+def report(name: str, user: str, pairs: Pairs) -> bool:
+    """Returns whether the bar is met."""
+    row = ROWS[name]
+    ours = statistics.median(pair[0] for pair in pairs)
+    peer = statistics.median(pair[1] for pair in pairs)
+    ratios = sorted(pair[0] / pair[1] for pair in pairs)
+    ratio = statistics.median(ratios)
+    quarter = len(ratios) // 4
+    met = (ours if row.is_memory else ratio) <= row.bar
+    print(LINE.format(name, user, spell(row, ours), spell(row, peer), row.peer, f"{ratio:.2f}x",
+                      f"{ratios[quarter]:.2f}-{ratios[-1 - quarter]:.2f}",
+                      spell(row, row.bar) if row.is_memory else f"{row.bar:.2f}x",
+                      "met" if met else "MISSED"), flush=True)
+    return met
+
+
+def run_rows(rig: Rig, user: str, names: list[str], rounds: int | None) -> bool:
+    all_met = True
+    for name in names:
+        try:
+            all_met &= report(name, user, ROWS[name].measure(rig, rounds or ROWS[name].rounds))
+        except Failure as problem:
+            print(f"{name:<7} {user:<5} not measured: {problem}", flush=True)
+            all_met = False
+    return all_met
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    is_root = os.geteuid() == 0
+    users = [arguments.user] if arguments.user else ["root", "user"] if is_root else ["user"]
+    build = Path(os.environ["REDIL_BUILD"])
+    # Not /tmp, which is often memory rather than a disk.
+    scratch = Path(tempfile.mkdtemp(prefix="redil-bench-", dir=os.getenv("TMPDIR", "/var/tmp")))
+    scratch.chmod(0o755)
+    print(f"Linux {platform.release()} {platform.machine()}, {len(os.sched_getaffinity(0))} CPUs, "
+          f"load {os.getloadavg()[0]:.1f}, {arguments.files} files in {scratch.parent}")
+    print(LINE.format("row", "as", "redil", "peer", "", "ratio", "quartiles", "bar", ""),
+          flush=True)
+    all_met = True
+    try:
+        for user in users:
+            uid = ORDINARY_ID if is_root and user == "user" else None
+            rig = Rig(scratch / user, build, uid, arguments.files)
+            all_met &= run_rows(rig, user, arguments.rows or list(ROWS), arguments.rounds)
+    finally:
+        # Only now, because ext4 is slow to make files just after many were deleted.
+        os.chdir("/")
+        if not is_root:
+            subprocess.run(["chmod", "-R", "u+rwX", scratch])
+        subprocess.run(["rm", "-rf", scratch])
+    return 0 if all_met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
