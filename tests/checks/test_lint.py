@@ -54,7 +54,10 @@ def test_clang_tidy(name):
     digest = hashlib.sha256((tidy_identity() + source.read_text() + seen).encode()).hexdigest()
     passed = BUILD / "tidy-passed" / digest
     if not passed.exists():
-        succeed(*TIDY, source, "--", *flags, cwd=BUILD)
+        done = call(*TIDY, source, "--", *flags, cwd=BUILD)
+        if done.returncode != 0:
+            errors = [line for line in done.stdout.splitlines() if "error" in line]
+            pytest.fail("\n".join([*errors, f"for more: clang-tidy -p {BUILD} {name}"]), False)
         passed.parent.mkdir(exist_ok=True)
         passed.touch()
 

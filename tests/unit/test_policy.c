@@ -90,9 +90,10 @@ static void lists_add_up_but_three_replace(void **state)
     assert_owned_string(joined(&policy.tests), "b");
     assert_owned_string(joined(&policy.share), "b");
     assert_true(policy.has_scope && policy.scope.count == 0);
-    assert_int_equal(policy.mount_count, 2);
-    assert_string_equal(policy.mounts[0].from, "/c");
-    assert_string_equal(policy.mounts[1].to, "/b");
+    auto_strv struct strv mounts = { 0 };
+    for (size_t i = 0; i < policy.mount_count; i++)
+        strv_add_owned(&mounts, xasprintf("%s:%s", policy.mounts[i].from, policy.mounts[i].to));
+    assert_owned_string(joined(&mounts), "/c:/x /b:/b");
 }
 
 static void flags_lie_over_files(void **state)
