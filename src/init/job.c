@@ -253,6 +253,8 @@ static void read_news(struct init *init, struct job *job)
         if (job->credit > 0)
             drain_output(init, job);
         channel_send(init->keeper, MSG_SUSPENDED, job->number, NULL, 0);
+    } else if (news.kind == NEWS_ALONE) {
+        job->report.alone = true;
     } else if (news.kind == NEWS_ENDED) {
         job->report.peak_bytes = (uint64_t)news.detail * 1024;
         report_exit(init, job, news.value);

@@ -110,6 +110,8 @@ void shepherd_run(const struct init *init, const struct spawn_request *request,
         if (pid == leader && WIFSTOPPED(status)) {
             tell(news_fd, NEWS_SUSPENDED, 0, 0);
         } else if (pid == leader) {
+            if (waitid(P_ALL, 0, &(siginfo_t){ 0 }, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0)
+                tell(news_fd, NEWS_ALONE, 0, 0);
             tell(news_fd, NEWS_ENDED, status, usage.ru_maxrss);
             leader = 0;
         }

@@ -7,6 +7,7 @@ enum news_kind {
     NEWS_STARTED, /* value: the command's pid */
     NEWS_FAILED,  /* value: the step; detail: errno */
     NEWS_SUSPENDED,
+    NEWS_ALONE, /* comes before NEWS_ENDED if the command left no process behind */
     NEWS_ENDED, /* value: the wait status; detail: its peak memory in KiB */
 };
 

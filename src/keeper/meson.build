@@ -1,6 +1,18 @@
 keeper_sources = files(
+  'boundary.c',
+  'chore.c',
+  'clients.c',
+  'command.c',
+  'disk.c',
+  'main.c',
+  'opening.c',
+  'outcome.c',
+  'relay.c',
+  'requests.c',
+  'survey.c',
+  'watch.c',
 )
-keeper_needs = [audit, wire, workspace]
+keeper_needs = [audit, wire, workspace, template]
 keeper = declare_dependency(
   link_with: static_library('keeper', keeper_sources, dependencies: keeper_needs),
   dependencies: keeper_needs,

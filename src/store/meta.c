@@ -85,6 +85,7 @@ json_t *box_meta_to_json(const struct box_meta *meta)
     json_object_set(object, "template_view", meta->template_view);
     json_set_uint(object, "created_ms", meta->created_ms);
     json_set_uint(object, "deadline_ms", meta->deadline_ms);
+    json_set_uint(object, "initial_bytes", meta->initial_bytes);
     json_object_set_new(object, "id_map", idmap_to_json(&meta->idmap));
     json_object_set_new(object, "controls", controls_to_json(&meta->controls));
     json_object_set_new(object, "has_workspace", json_boolean(meta->has_workspace));
@@ -109,6 +110,7 @@ int box_meta_from_json(const json_t *object, struct box_meta *ret_meta, struct e
         .template_view = json_incref(json_object_get(object, "template_view")),
         .created_ms = json_get_uint(object, "created_ms"),
         .deadline_ms = json_get_uint(object, "deadline_ms"),
+        .initial_bytes = json_get_uint(object, "initial_bytes"),
         .idmap = map,
         .controls = controls_from_json(json_object_get(object, "controls")),
         .has_workspace = json_get_bool(object, "has_workspace"),

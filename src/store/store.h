@@ -32,10 +32,8 @@ enum {
 /* Names in a sandbox's folder. All that `rm` destroys is beneath BOX_LAYERS. */
 #define BOX_META "sandbox.json"
 #define BOX_POLICY "policy.json"
-#define BOX_EVENTS "events.jsonl"
 #define BOX_LOCK "lock"
 #define BOX_SOCKET "keeper.sock"
-#define BOX_COMMANDS "commands"
 #define BOX_LAYERS "layers"
 #define BOX_HOME BOX_LAYERS "/home"
 
@@ -50,7 +48,8 @@ struct box_meta {
     char *template_name;
     json_t *template_view; /* what the template showed at creation; the keeper reads it */
     uint64_t created_ms;
-    uint64_t deadline_ms; /* when its lifetime ends */
+    uint64_t deadline_ms;   /* when its lifetime ends */
+    uint64_t initial_bytes; /* a copied workspace's size, which the disk limit doesn't count */
     struct idmap idmap;
     struct controls controls;
     bool has_workspace;

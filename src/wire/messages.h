@@ -110,6 +110,8 @@ struct exit_report {
     /* After a failure only: tasks left in the sandbox, and whether /tmp or /dev/shm is full. */
     uint32_t tasks;
     uint32_t scratch_full;
+    uint32_t alone; /* it left no process behind */
+    uint32_t unused;
     uint64_t peak_bytes; /* of its largest process */
 };
 

@@ -1,0 +1,53 @@
+/* log.h - a sandbox's hash-chained log. docs/storage.md has the format.
+ *
+ * Each line names the digest of the one before. Nothing names the last, so a second small file,
+ * the head, does: without it a log that was cut short would still look whole. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/buf.h"
+#include "base/digest.h"
+#include "base/json.h"
+
+struct error;
+
+#define AUDIT_EVENTS "events.jsonl"
+#define AUDIT_HEAD "events.head"
+
+enum {
+    AUDIT_FORMAT = 1
+};
+
+struct audit_head {
+    uint64_t seq;
+    uint64_t bytes;
+    uint64_t commands; /* the highest command number so far */
+    struct digest hash;
+};
+
+struct audit_log {
+    int fd, head_fd;
+    struct audit_head head; /* counts what is pending */
+    struct buf pending;
+};
+
+#define AUDIT_LOG_EMPTY ((struct audit_log){ .fd = -EBADF, .head_fd = -EBADF })
+#define auto_audit_log auto_cleanup(audit_close)
+
+/* The caller holds the sandbox's lock. Takes up what a writer that died had left half done. */
+int audit_open(int dir_fd, struct audit_log *log, struct error *err);
+void audit_close(struct audit_log *log);
+/* `command` is 0, and `fields` NULL, where there is none. */
+void audit_add(struct audit_log *log, const char *type, uint64_t command, const json_t *fields);
+/* Writes all that is pending or none of it; after a failure it can be tried again. */
+int audit_flush(struct audit_log *log, struct error *err);
+
+/* Calls `visit` with each whole line, newline included, from *offset up to `end`, and moves
+ * *offset past it. Stops at a negative result, and returns it. */
+typedef int audit_visitor(const char *line, size_t len, void *context);
+int audit_read(int fd, uint64_t *offset, uint64_t end, audit_visitor *visit, void *context);
+
+/* {"ok", "events", "head"}, with `line` and `problem` if the log or the output that it names is
+ * not as it was written. */
+int audit_verify(int dir_fd, json_t **ret_verdict, struct error *err);

@@ -1,0 +1,16 @@
+/* command.h - one command, from its request to its result. */
+#pragma once
+
+#include "keeper/state.h"
+
+int command_start(struct keeper *keeper, struct client *client, json_t *request, struct error *err);
+struct command *command_find(const struct keeper *keeper, uint32_t number);
+/* Ends every process that it started: at once, or for a timeout after a warning signal. */
+void command_end(struct keeper *keeper, struct command *command, enum cause cause);
+void command_kill(struct keeper *keeper, struct command *command);
+void command_exited(struct keeper *keeper, struct command *command,
+                    const struct exit_report *report);
+/* Logs its end and answers its client. */
+void command_report(struct keeper *keeper, struct command *command);
+/* Forgets those that have been reported and have no process left. */
+void commands_prune(struct keeper *keeper);

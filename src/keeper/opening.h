@@ -1,0 +1,9 @@
+/* opening.h - a keeper's first request, which leaves it with a running sandbox or with nothing. */
+#pragma once
+
+#include "keeper/state.h"
+
+int opening_create(struct keeper *keeper, struct client *client, const json_t *request,
+                   struct error *err);
+/* -EWOULDBLOCK if another process has the sandbox's lock. */
+int opening_start(struct keeper *keeper, const json_t *request, struct error *err);

@@ -1,0 +1,100 @@
+#include "keeper/relay.h"
+
+#include "base/clock.h"
+#include "keeper/command.h"
+#include "keeper/watch.h"
+
+enum {
+    /* More than an honest init can send without credit. */
+    UNPAID_MAX_BYTES = OUTPUT_WINDOW_BYTES + 8 * OUTPUT_DRAIN_BYTES,
+    INPUT_MAX_BYTES = 16 * STREAM_CHUNK_BYTES,
+};
+
+static void pass_on(struct channel *to, const struct frame *frame, uint32_t number)
+{
+    channel_send(to, frame->type, number, frame->data, frame->len);
+}
+
+static bool take_output(struct command *command, const struct frame *frame)
+{
+    if (command->kind != COMMAND_TRANSFER)
+        output_add(&command->output, frame->type == MSG_STDERR, frame->data, frame->len);
+    if (command->client && command->streams)
+        pass_on(command->client->channel, frame, command->number);
+    command->active_ms = clock_monotonic_ms();
+    command->unpaid_bytes += frame->len;
+    return command->unpaid_bytes <= UNPAID_MAX_BYTES;
+}
+
+static bool take_receipt(struct command *command, const struct frame *frame)
+{
+    uint32_t taken;
+    if (!frame_read(frame, &taken, sizeof(taken)) || taken == 0 || taken > command->input_bytes)
+        return false;
+    command->input_bytes -= taken;
+    command->active_ms = clock_monotonic_ms();
+    if (command->client)
+        pass_on(command->client->channel, frame, command->number);
+    return true;
+}
+
+bool relay_from_init(struct keeper *keeper, const struct frame *frame)
+{
+    if (frame->type == MSG_SAMPLED)
+        return watch_take_sample(keeper, frame);
+    struct command *command = command_find(keeper, frame->command);
+    if (!command || command->gone)
+        return false;
+    struct exit_report report;
+    switch (frame->type) {
+    case MSG_STDOUT:
+    case MSG_STDERR:
+        return frame->len > 0 && take_output(command, frame);
+    case MSG_INPUT_TAKEN:
+        return take_receipt(command, frame);
+    case MSG_SUSPENDED:
+        if (command->client && channel_backlog(command->client->channel) < UNPAID_MAX_BYTES)
+            channel_send(command->client->channel, MSG_SUSPENDED, command->number, NULL, 0);
+        return true;
+    case MSG_EXITED:
+        if (command->phase != PHASE_RUNNING || !frame_read(frame, &report, sizeof(report)))
+            return false;
+        command_exited(keeper, command, &report);
+        return true;
+    case MSG_GONE:
+        command->gone = true;
+        return command->phase != PHASE_RUNNING;
+    default:
+        return false;
+    }
+}
+
+bool relay_from_client(struct keeper *keeper, struct client *client, const struct frame *frame)
+{
+    struct command *command = client->command;
+    bool is_sized = frame->type == MSG_INPUT || frame->len == sizeof(uint32_t);
+    if (frame->type < MSG_INPUT || frame->type > MSG_CLOSE_OUTPUT ||
+        (!is_sized && frame->type != MSG_INPUT_END))
+        return false;
+    /* It may have crossed the result. */
+    if (!command || command->phase != PHASE_RUNNING)
+        return true;
+    if (frame->type == MSG_INPUT && (command->input_bytes += frame->len) > INPUT_MAX_BYTES)
+        return false;
+    pass_on(keeper->init, frame, command->number);
+    return true;
+}
+
+void relay_grant_credit(struct keeper *keeper)
+{
+    for (struct command *command = keeper->commands; command; command = command->next) {
+        if (command->client && channel_backlog(command->client->channel) > OUTPUT_WINDOW_BYTES) {
+            /* Waiting for a slow reader is no stall. */
+            command->active_ms = clock_monotonic_ms();
+        } else if (command->unpaid_bytes >= OUTPUT_WINDOW_BYTES / 4 && !command->gone) {
+            uint32_t credit = (uint32_t)command->unpaid_bytes;
+            channel_send(keeper->init, MSG_CREDIT, command->number, &credit, sizeof(credit));
+            command->unpaid_bytes = 0;
+        }
+    }
+}

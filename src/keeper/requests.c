@@ -1,0 +1,141 @@
+#include "keeper/requests.h"
+
+#include <string.h>
+
+#include "keeper/clients.h"
+#include "keeper/command.h"
+#include "keeper/relay.h"
+
+static int on_status(struct keeper *keeper, struct client *client, json_t *request,
+                     struct error *err)
+{
+    (void)request;
+    (void)err;
+    json_t *running = json_array();
+    for (const struct command *command = keeper->commands; command; command = command->next) {
+        if (command->kind == COMMAND_TRANSFER || command->phase == PHASE_REPORTED)
+            continue;
+        json_t *one = json_pack("{s:I, s:b}", "command", (json_int_t)command->number, "attached",
+                                command->client != NULL);
+        json_object_update(one, command->start);
+        json_array_append_new(running, one);
+    }
+    auto_json json_t *reply = json_pack("{s:o}", "commands", running);
+    client_reply(client, reply);
+    return 0;
+}
+
+/* A sandbox that was started only for one errand stays up once someone else relies on it. */
+static void keep_for(struct keeper *keeper, const struct client *client)
+{
+    if (client != keeper->owner && !keeper->owner_created)
+        keeper->owner = NULL;
+}
+
+static int on_use(struct keeper *keeper, struct client *client, json_t *request, struct error *err)
+{
+    (void)request;
+    (void)err;
+    keep_for(keeper, client);
+    client_reply(client, NULL);
+    return 0;
+}
+
+static int on_exec(struct keeper *keeper, struct client *client, json_t *request, struct error *err)
+{
+    return command_start(keeper, client, request, err);
+}
+
+/* Two replies: what the stored output holds so far, then the result. */
+static int on_attach(struct keeper *keeper, struct client *client, json_t *request,
+                     struct error *err)
+{
+    struct command *command = command_find(keeper, (uint32_t)json_get_uint(request, "command"));
+    if (!command || command->phase == PHASE_REPORTED || command->kind == COMMAND_TRANSFER)
+        return error_set(err, ESRCH, "that command is not running");
+    if (command->client) {
+        int r = error_set(err, EBUSY, "command %u is attached elsewhere", command->number);
+        error_hint(err, "leave it there first; 'redil log --follow' shows what happens meanwhile");
+        return r;
+    }
+    command->client = client;
+    command->streams = true;
+    client->command = command;
+    auto_json json_t *reply = json_pack("{s:o}", "output", output_describe(&command->output));
+    client_reply(client, reply);
+    return 0;
+}
+
+static int on_record(struct keeper *keeper, struct client *client, json_t *request,
+                     struct error *err)
+{
+    audit_add(&keeper->log, json_get_str(request, "type"), 0, json_object_get(request, "fields"));
+    int r = audit_flush(&keeper->log, err);
+    if (r == 0)
+        client_reply(client, NULL);
+    return r;
+}
+
+static int on_stop(struct keeper *keeper, struct client *client, json_t *request, struct error *err)
+{
+    (void)request;
+    (void)err;
+    client->awaits_stop = true;
+    keeper->ending = client == keeper->owner ? CAUSE_FINISHED : CAUSE_STOPPED;
+    return 0;
+}
+
+static int dispatch(struct keeper *keeper, struct client *client, const struct frame *frame,
+                    struct error *err)
+{
+    static const struct {
+        const char *name;
+        int (*handle)(struct keeper *, struct client *, json_t *, struct error *);
+    } requests[] = {
+        { "status", on_status }, { "use", on_use },       { "exec", on_exec },
+        { "attach", on_attach }, { "record", on_record }, { "stop", on_stop },
+    };
+    auto_json json_t *request = NULL;
+    int r = client_parse_request(frame, &request, err);
+    if (r < 0)
+        return r;
+    const char *name = json_get_str(request, "do");
+    for (size_t i = 0; i < ARRAY_LEN(requests); i++)
+        if (strcmp(name, requests[i].name) == 0)
+            return requests[i].handle(keeper, client, request, err);
+    r = error_set(err, ENOTSUP, "this sandbox's keeper doesn't know the request '%s'", name);
+    error_hint(err, "'redil stop' it, and it will start again under this version");
+    return r;
+}
+
+bool requests_serve(struct keeper *keeper, struct client *client)
+{
+    for (struct frame frame; !keeper->ending && channel_next(client->channel, &frame);) {
+        struct error err = { 0 };
+        if (frame.type != MSG_REQUEST) {
+            if (!relay_from_client(keeper, client, &frame))
+                return false;
+        } else if (client->command) {
+            return false;
+        } else if (dispatch(keeper, client, &frame, &err) < 0) {
+            client_fail(client, &err);
+        }
+    }
+    return client->awaits_stop || !client->channel->ended;
+}
+
+void requests_abandon(struct keeper *keeper, struct client *client)
+{
+    struct command *command = take_ptr(&client->command);
+    if (command) {
+        command->client = NULL;
+        if (!command->detached && command->phase == PHASE_RUNNING)
+            command_end(keeper, command, CAUSE_CLIENT_LEFT);
+    }
+    if (client != keeper->owner) {
+        client_remove(keeper, client);
+    } else if (!keeper->ending) {
+        /* Its connection stays open, so that it can wait for the end. */
+        keeper->ending = command ? CAUSE_CLIENT_LEFT : CAUSE_FINISHED;
+    }
+}

@@ -1,0 +1,119 @@
+/* state.h - what a keeper knows. Clients are the user's own programs; init is not trusted. */
+#pragma once
+
+#include "audit/log.h"
+#include "audit/output.h"
+#include "base/error.h"
+#include "isolate/backend.h"
+#include "policy/policy.h"
+#include "store/store.h"
+#include "wire/channel.h"
+#include "wire/messages.h"
+#include "workspace/workspace.h"
+
+struct client {
+    struct channel *channel;
+    struct command *command; /* whose result it waits for */
+    bool awaits_stop;
+    struct client *next;
+};
+
+enum command_kind {
+    COMMAND_PLAIN,
+    COMMAND_TEST,
+    COMMAND_TRANSFER, /* files in or out; it has no number in the log and no stored output */
+};
+
+enum command_phase {
+    PHASE_RUNNING,
+    PHASE_EXITED,   /* its first process has ended */
+    PHASE_SURVEYED, /* the survey under way will show what it changed */
+    PHASE_REPORTED, /* only its background processes are left */
+};
+
+/* Why a command, or the whole sandbox, was ended. */
+enum cause {
+    CAUSE_NONE,
+    CAUSE_TIMEOUT,
+    CAUSE_STALL,
+    CAUSE_MEMORY,
+    CAUSE_PROCESSES,
+    CAUSE_DISK,
+    CAUSE_SCRATCH,
+    CAUSE_HOST_DISK,
+    CAUSE_LOG,
+    CAUSE_LIFETIME,
+    CAUSE_CLIENT_LEFT,
+    CAUSE_STOPPED,
+    CAUSE_FINISHED,
+    CAUSE_INIT_LOST,
+    CAUSE_COUNT,
+};
+
+struct command {
+    uint32_t number;
+    enum command_kind kind;
+    enum command_phase phase;
+    json_t *request;
+    json_t *start; /* argv and cwd, as logged */
+    struct client *client;
+    bool detached;
+    bool streams; /* its client wants the output as it comes */
+    bool gone;    /* every process of it has ended */
+
+    struct output output;
+    uint64_t unpaid_bytes; /* output that init has had no credit for yet */
+    uint64_t input_bytes;  /* on their way to it */
+
+    uint64_t started_ms, exited_ms;
+    uint64_t timeout_ms, stall_ms; /* 0: none */
+    uint64_t active_ms, cpu_ticks;
+    uint64_t kill_at_ms, killed_ms;
+    enum cause imposed; /* we ended it */
+    enum cause brushed; /* a limit that it met, which explains a failure */
+    struct limit_counters counters;
+    struct exit_report report;
+    struct command *next;
+};
+
+/* Work in a child process, so that the keeper stays small and goes on answering. */
+struct chore {
+    pid_t pid; /* 0: none */
+    int fd;
+    struct buf answer;
+};
+
+struct watch {
+    uint64_t next_ms;
+    uint64_t asked_ms; /* 0 unless init owes us a sample */
+    struct sample sample;
+    struct chore walk;
+    uint64_t walk_started_ms, next_walk_ms;
+    uint64_t walked_bytes; /* in the writable layers */
+    uint64_t free_at_walk, free_at_walk_start;
+    uint64_t allowed_bytes; /* the limit, or what is there already if that is more; 0: unknown */
+};
+
+struct keeper {
+    struct store store;
+    struct box box;
+    int lock_fd, listen_fd;
+    struct policy policy;
+    struct workspace workspace; /* if box.meta.has_workspace */
+    struct audit_log log;
+    const struct backend *backend;
+    struct instance *instance;
+    struct channel *init;
+
+    struct client *clients;
+    struct client *owner; /* the sandbox stops when this one leaves */
+    bool owner_created;
+    struct command *commands; /* oldest first */
+    uint32_t transfer_count;
+
+    struct chore survey;
+    json_t *changes; /* the counts and tree of the last survey */
+    bool unsurveyed; /* something may have run since that began */
+    struct watch watch;
+    enum cause ending;
+};

@@ -1,0 +1,165 @@
+#include "keeper/survey.h"
+
+#include <malloc.h>
+#include <string.h>
+
+#include "isolate/users.h"
+#include "keeper/chore.h"
+#include "keeper/clients.h"
+#include "keeper/command.h"
+#include "keeper/disk.h"
+#include "workspace/changes.h"
+
+struct wanted {
+    bool exact;
+    bool disk; /* to tell whether a failure was for lack of room */
+};
+
+static int look(const struct keeper *keeper, const void *context, json_t *answer, struct error *err)
+{
+    const struct wanted *wanted = context;
+    int r = users_enter_map(err);
+    if (r < 0)
+        return r;
+    if (wanted->disk)
+        json_set_uint(answer, "disk_bytes", disk_measure(keeper));
+    if (!keeper->box.meta.has_workspace)
+        return 0;
+    /* Opened afresh, since `sync` may have given it a new base. */
+    auto_workspace struct workspace workspace = { 0 };
+    json_t *survey = NULL;
+    if ((r = workspace_open(&keeper->box, &workspace, err)) == 0 &&
+        (r = changes_survey(&workspace, wanted->exact, &survey, err)) == 0)
+        json_object_set_new(answer, "survey", survey);
+    else
+        json_object_set_new(answer, "failure", json_from_error(err));
+    return 0;
+}
+
+/* Where several commands ran at once, the one that ended first is named. */
+static const struct command *find_author(const struct keeper *keeper)
+{
+    const struct command *author = NULL;
+    for (const struct command *command = keeper->commands; command; command = command->next)
+        if (command->phase == PHASE_SURVEYED && (!author || command->exited_ms < author->exited_ms))
+            author = command;
+    return author;
+}
+
+static void log_changes(struct keeper *keeper, const json_t *changed)
+{
+    const struct command *author = find_author(keeper);
+    bool is_transfer = author && author->kind == COMMAND_TRANSFER;
+    for (size_t i = 0; i < json_array_size(changed); i++) {
+        if (keeper->log.head.bytes >= keeper->policy.limits.value[LIMIT_LOG]) {
+            auto_json json_t *fields = json_object();
+            json_set_uint(fields, "changes", json_array_size(changed) - i);
+            audit_add(&keeper->log, "log.omitted", 0, fields);
+            return;
+        }
+        const json_t *change = json_array_get(changed, i);
+        auto_free char *path = json_get_bytes(change, "path");
+        auto_json json_t *fields = json_object();
+        json_set_text(fields, "path", path);
+        json_set_text(fields, "kind", json_get_str(change, "kind"));
+        if (is_transfer)
+            json_set_text(fields, "by", json_get_str(author->request, "reason"));
+        audit_add(&keeper->log, "file.change", author && !is_transfer ? author->number : 0, fields);
+    }
+}
+
+static void log_failure(struct keeper *keeper, const struct error *err)
+{
+    auto_free char *text = xasprintf("the changed files could not be listed: %s", err->text);
+    auto_json json_t *fields = json_pack("{s:o}", "message", json_text(text));
+    audit_add(&keeper->log, "survey.failed", 0, fields);
+    const struct command *author = find_author(keeper);
+    client_notice(author ? author->client : NULL, text);
+    json_release(&keeper->changes);
+}
+
+static void report_surveyed(struct keeper *keeper)
+{
+    for (struct command *command = keeper->commands; command; command = command->next)
+        if (command->phase == PHASE_SURVEYED)
+            command_report(keeper, command);
+}
+
+static void take_answer(struct keeper *keeper, json_t *answer)
+{
+    json_t *survey = json_object_get(answer, "survey");
+    struct error err;
+    if (survey) {
+        log_changes(keeper, json_object_get(survey, "changed"));
+        json_object_del(survey, "changed");
+        json_decref(keeper->changes);
+        keeper->changes = json_incref(survey);
+    } else if (json_object_get(answer, "failure")) {
+        json_to_error(json_object_get(answer, "failure"), &err);
+        log_failure(keeper, &err);
+    }
+    enum cause cause = json_object_get(answer, "disk_bytes")
+                           ? disk_explain(keeper, json_get_uint(answer, "disk_bytes"))
+                           : CAUSE_NONE;
+    for (struct command *command = keeper->commands; command; command = command->next)
+        if (command->phase == PHASE_SURVEYED && !command->brushed)
+            command->brushed = cause;
+}
+
+void survey_finish(struct keeper *keeper)
+{
+    json_t *answer = NULL;
+    struct error err;
+    if (chore_finish(&keeper->survey, &answer, &err) < 0)
+        log_failure(keeper, &err);
+    else
+        take_answer(keeper, answer);
+    json_decref(answer);
+    report_surveyed(keeper);
+    /* A long list of changes shouldn't stay with an idle keeper. */
+    malloc_trim(0);
+}
+
+static void begin(struct keeper *keeper, struct wanted wanted)
+{
+    struct error err;
+    if ((keeper->box.meta.has_workspace || wanted.disk) &&
+        chore_start(&keeper->survey, keeper, look, &wanted, &err) < 0)
+        log_failure(keeper, &err);
+    if (!keeper->survey.pid)
+        report_surveyed(keeper);
+}
+
+void survey_advance(struct keeper *keeper)
+{
+    if (keeper->survey.pid)
+        return;
+    struct wanted wanted = { 0 };
+    bool is_due = false;
+    bool is_busy = false;
+    for (struct command *command = keeper->commands; command; command = command->next) {
+        is_busy |= !command->gone && !command->report.alone;
+        /* Whoever is told of a timeout may count on its processes having ended. */
+        if (command->phase != PHASE_EXITED || (command->imposed && !command->gone))
+            continue;
+        command->phase = PHASE_SURVEYED;
+        is_due = true;
+        wanted.exact |= command->kind == COMMAND_TEST;
+        wanted.disk |= command->report.status != 0 && !command->imposed && disk_is_tight(keeper);
+    }
+    if (!is_due)
+        return;
+    keeper->unsurveyed = is_busy;
+    begin(keeper, wanted);
+}
+
+void survey_conclude(struct keeper *keeper)
+{
+    if (keeper->survey.pid)
+        survey_finish(keeper);
+    survey_advance(keeper);
+    if (!keeper->survey.pid && keeper->unsurveyed)
+        begin(keeper, (struct wanted){ 0 });
+    if (keeper->survey.pid)
+        survey_finish(keeper);
+}

@@ -1,0 +1,144 @@
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/error.h"
+#include "base/path.h"
+#include "base/tree.h"
+#include "isolate/plan.h"
+#include "isolate/users.h"
+#include "store/store.h"
+#include "template/template.h"
+
+char *template_home(const json_t *view)
+{
+    char *home = json_get_bytes(view, "home");
+    return home ? home : xstrdup("");
+}
+
+void template_environment(const json_t *view, struct strv *env)
+{
+    json_get_bytes_list(view, "env", env);
+}
+
+static void add_accounts(const json_t *view, const char *home, struct plan *plan)
+{
+    const char *user = json_get_str(view, "user");
+    uint32_t uid = plan->idmap.users.inside;
+    uint32_t gid = plan->idmap.groups.inside;
+    auto_free char *passwd = xasprintf("root:x:0:0:root:/root:/bin/sh\n"
+                                       "%s:x:%u:%u::%s:/bin/sh\n"
+                                       "nobody:x:65534:65534::/nonexistent:/bin/false\n",
+                                       user, uid, gid, strpbrk(home, ":\n") ? "/" : home);
+    auto_free char *group = xasprintf("root:x:0:\n%s:x:%u:\nnogroup:x:65534:\n", user, gid);
+    plan_add(plan, ENTRY_FILE, "/etc/passwd", passwd);
+    plan_add(plan, ENTRY_FILE, "/etc/group", group);
+}
+
+static void add_names(struct plan *plan)
+{
+    plan_add(plan, ENTRY_FILE, "/etc/hostname", "redil\n");
+    plan_add(plan, ENTRY_FILE, "/etc/hosts",
+             "127.0.0.1 localhost\n127.0.0.2 redil\n::1 localhost ip6-localhost\n");
+    plan_add(plan, ENTRY_FILE, "/etc/resolv.conf", "nameserver 127.0.0.1\n");
+    plan_add(plan, ENTRY_FILE, "/etc/nsswitch.conf",
+             "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n");
+}
+
+static void add_kernel_folders(struct plan *plan)
+{
+    static const char *const links[][2] = {
+        { "/dev/fd", "/proc/self/fd" },
+        { "/dev/stdin", "/proc/self/fd/0" },
+        { "/dev/stdout", "/proc/self/fd/1" },
+        { "/dev/stderr", "/proc/self/fd/2" },
+        { "/dev/ptmx", "pts/ptmx" },
+        { "/etc/mtab", "/proc/self/mounts" },
+        { "/var/tmp", "/tmp" },
+    };
+    for (size_t i = 0; i < ARRAY_LEN(links); i++)
+        plan_add(plan, ENTRY_LINK, links[i][0], links[i][1]);
+    plan_add_devices(plan);
+    plan_add(plan, ENTRY_TERMINALS, "/dev/pts", NULL);
+    plan_add(plan, ENTRY_QUEUES, "/dev/mqueue", NULL)->optional = true;
+    plan_add(plan, ENTRY_PROC, "/proc", NULL);
+    plan_add(plan, ENTRY_SYS, "/sys", NULL)->optional = true;
+    /* Both take memory, and a full one must leave enough of it to run the `rm` that helps. */
+    uint64_t memory = plan->limits.value[LIMIT_MEMORY];
+    plan_add(plan, ENTRY_SCRATCH, "/tmp", NULL)->size_bytes =
+        MIN_OF(plan->limits.value[LIMIT_DISK], memory - memory / 4);
+    plan_add(plan, ENTRY_SCRATCH, "/dev/shm", NULL)->size_bytes = memory - memory / 4;
+}
+
+static int make_private_folder(const struct box *box, const char *path, mode_t mode,
+                               struct error *err)
+{
+    const struct idmap *map = &box->meta.idmap;
+    int r = mkdir_parents(box->fd, path, mode);
+    if (r == 0 && users_are_shifted(map) &&
+        fchownat(box->fd, path, map->users.host, map->groups.host, AT_SYMLINK_NOFOLLOW) < 0)
+        r = -errno;
+    return r < 0 ? error_code(err, r, "create '%s/%s'", box->path, path) : 0;
+}
+
+static int add_cache(const struct box *box, const json_t *cache, size_t index, struct plan *plan,
+                     struct error *err)
+{
+    auto_free char *from = json_get_bytes(cache, "from");
+    auto_free char *to = json_get_bytes(cache, "to");
+    auto_free char *upper = xasprintf(BOX_LAYERS "/" TEMPLATE_CACHES "/%zu/upper", index);
+    auto_free char *work = xasprintf(BOX_LAYERS "/" TEMPLATE_CACHES "/%zu/work", index);
+    if (!from || !to)
+        return error_set(err, EBADMSG, BOX_META " is damaged: a cache has no path");
+    /* A volatile overlay marks its work folder as unfit to mount again. */
+    tree_remove(box->fd, work);
+    int r = make_private_folder(box, upper, 0755, err);
+    if (r < 0 || (r = make_private_folder(box, work, 0755, err)) < 0)
+        return r;
+    struct entry *entry = plan_add(plan, ENTRY_OVERLAY, to, NULL);
+    strv_add(&entry->lowers, from);
+    entry->upper = path_join(box->path, upper);
+    entry->work = path_join(box->path, work);
+    entry->writable = entry->as_workload = entry->optional = true;
+    return 0;
+}
+
+static void add_host_files(const json_t *view, struct plan *plan)
+{
+    plan_add_system(plan);
+    auto_strv struct strv shown = { 0 };
+    json_get_bytes_list(view, "shown", &shown);
+    for (size_t i = 0; i < shown.count; i++)
+        plan_add(plan, ENTRY_BIND, shown.items[i], shown.items[i])->optional = true;
+    const json_t *links = json_object_get(view, "links");
+    for (size_t i = 0; i < json_array_size(links); i++) {
+        auto_free char *from = json_get_bytes(json_array_get(links, i), "from");
+        auto_free char *to = json_get_bytes(json_array_get(links, i), "to");
+        if (from && to)
+            plan_add(plan, ENTRY_LINK, to, from);
+    }
+}
+
+int template_lay_out(const struct box *box, struct plan *plan, struct error *err)
+{
+    const json_t *view = box->meta.template_view;
+    auto_free char *home = template_home(view);
+    if (home[0] != '/')
+        return error_set(err, EBADMSG, BOX_META " is damaged: its template has no HOME");
+    add_host_files(view, plan);
+    add_accounts(view, home, plan);
+    add_names(plan);
+    add_kernel_folders(plan);
+
+    int r = make_private_folder(box, BOX_HOME, 0755, err);
+    auto_free char *stored_home = path_join(box->path, BOX_HOME);
+    struct entry *entry = plan_add(plan, ENTRY_BIND, home, stored_home);
+    entry->writable = entry->no_follow = true;
+    auto_free char *alias = json_get_bytes(view, "home_alias");
+    if (alias && !path_beneath(home, alias))
+        plan_add(plan, ENTRY_LINK, alias, home);
+    const json_t *caches = json_object_get(view, "caches");
+    for (size_t i = 0; r == 0 && i < json_array_size(caches); i++)
+        r = add_cache(box, json_array_get(caches, i), i, plan, err);
+    return r;
+}

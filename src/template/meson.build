@@ -1,0 +1,6 @@
+template_sources = files('layout.c', 'resolve.c', 'toolchains.c')
+template_needs = [policy, store, isolate]
+template = declare_dependency(
+  link_with: static_library('template', template_sources, dependencies: template_needs),
+  dependencies: template_needs,
+)

@@ -1,0 +1,37 @@
+/* template.h - what a sandbox's file system and environment hold, apart from the workspace.
+ *
+ * A template is resolved once, at creation, into a view that the sandbox stores. Every start lays
+ * out that view, so a later PATH or data file widens nothing. */
+#pragma once
+
+#include "base/json.h"
+#include "base/strv.h"
+
+struct box;
+struct error;
+struct plan;
+struct policy;
+
+#define TEMPLATE_HOST "host"
+
+struct template_request {
+    const char *name;      /* NULL: the default */
+    const char *workspace; /* its path inside, or NULL */
+    const char *store;
+    const struct policy *policy;
+};
+
+/* Appends to `notices` what the user should be told. */
+int template_resolve(const struct template_request *request, json_t **ret_view,
+                     struct strv *notices, struct error *err);
+/* Refuses a folder whose copy would bring HOME or the state folder in, or hide the system. */
+int template_check_workspace(const char *folder, const char *store, struct error *err);
+
+/* Adds the box's view to the plan, and makes the private folders that it needs. */
+int template_lay_out(const struct box *box, struct plan *plan, struct error *err);
+/* HOME inside. The caller frees it. */
+char *template_home(const json_t *view);
+void template_environment(const json_t *view, struct strv *env);
+
+/* The folder beneath BOX_LAYERS that holds what was written to caches. */
+#define TEMPLATE_CACHES "caches"
