@@ -1,0 +1,179 @@
+#include "workspace/base.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/path.h"
+#include "store/store.h"
+#include "workspace/cache.h"
+#include "workspace/content.h"
+#include "workspace/record.h"
+
+void base_free(struct base *base)
+{
+    if (!base)
+        return;
+    strv_done(&base->layers);
+    manifest_done(&base->manifest);
+    fd_close(&base->top_fd);
+    fd_close(&base->full_fd);
+    fd_close(&base->upper_fd);
+    base_free(base->mounted);
+    workspace_base_done(&base->origin);
+    free(base);
+}
+
+static char *part_path(const struct workspace *workspace, const char *part, const char *leaf)
+{
+    return cache_path_of(workspace->box->store, workspace->parts.cache, part, leaf);
+}
+
+static int open_layer(const struct workspace *workspace, const char *part, struct error *err)
+{
+    auto_free char *path = part_path(workspace, part, PART_FILES);
+    int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 ? error_errno(err, "open '%s'", path) : fd;
+}
+
+static int layer_of(const struct base *base, const struct node *node)
+{
+    return node->flags & NODE_IN_DELTA ? base->top_fd : base->full_fd;
+}
+
+static bool has_content(const struct base *base, const struct node *node, const char *path)
+{
+    const struct manifest *manifest = &base->manifest;
+    const struct folder *folder = manifest_folder(manifest, node);
+    struct object_id id;
+    if (!folder)
+        return content_hash(manifest->hash, layer_of(base, node), path, node->st_mode, &id) == 0 &&
+               object_id_equal(&id, &node->id);
+    for (uint32_t i = 0; i < folder->count; i++) {
+        const struct node *child = &manifest->nodes[folder->first + i];
+        auto_free char *child_path = path_join(path, manifest_name(manifest, child));
+        if (!has_content(base, child, child_path))
+            return false;
+    }
+    return true;
+}
+
+static int open_parts(const struct workspace *workspace, struct base *base, struct error *err)
+{
+    const struct strv *layers = &base->layers;
+    auto_free char *manifest = part_path(workspace, layers->items[0], MANIFEST_FILE);
+    int r = manifest_open(manifest, &base->manifest, err);
+    if (r < 0 || (r = base->top_fd = open_layer(workspace, layers->items[0], err)) < 0 ||
+        (r = base->full_fd = open_layer(workspace, layers->items[layers->count - 1], err)) < 0)
+        return r;
+    auto_free char *top = part_path(workspace, layers->items[0], "");
+    if (cache_part_is_trusted(top))
+        return 0;
+    if (!manifest_is_intact(&base->manifest) || !has_content(base, base->manifest.nodes, ""))
+        return error_set(err, EBADMSG, "it lost data when the machine stopped");
+    cache_trust_part(top);
+    return 0;
+}
+
+int base_open_layers(const struct workspace *workspace, const struct strv *layers,
+                     struct base **ret_base, struct error *err)
+{
+    auto_base struct base *base = xcalloc(1, sizeof(*base));
+    *base = (struct base){ .top_fd = -EBADF, .full_fd = -EBADF, .upper_fd = -EBADF };
+    strv_extend(&base->layers, layers);
+    int r = open_parts(workspace, base, err);
+    if (r == -EBADMSG || r == -ENOENT)
+        error_hint(err, "start a new sandbox; the files that this one wrote are in '%s'",
+                   workspace->upper);
+    if (r < 0)
+        return error_wrap(err, r, "open the sandbox's base");
+    *ret_base = take_ptr(&base);
+    return 0;
+}
+
+int base_check(const struct workspace *workspace, const struct strv *layers, struct error *err)
+{
+    auto_free char *top = part_path(workspace, layers->items[0], "");
+    auto_base struct base *base = NULL;
+    return cache_part_is_trusted(top) ? 0 : base_open_layers(workspace, layers, &base, err);
+}
+
+int base_open(const struct workspace *workspace, struct base **ret_base, struct error *err)
+{
+    /* A `sync` in another process may have replaced the base since the caller opened it. */
+    auto_workspace struct workspace now = { 0 };
+    int r = workspace_open(workspace->box, &now, err);
+    if (r < 0)
+        return r;
+    auto_close int upper_fd = open_beneath(now.box->fd, WORKSPACE_UPPER, O_PATH | O_DIRECTORY, 0);
+    if (upper_fd == -ENOENT)
+        return error_set(err, ENOENT, "the sandbox's workspace has been removed");
+    if (upper_fd < 0)
+        return error_code(err, upper_fd, "open '%s'", now.upper);
+    auto_base struct base *base = NULL;
+    if ((r = base_open_layers(&now, &now.parts.current, &base, err)) < 0)
+        return r;
+    base->upper_fd = take_fd(&upper_fd);
+    base->copy_mode = now.copy_mode;
+    if (!now.copy_mode && strcmp(now.parts.mounted.items[0], now.parts.current.items[0]) != 0 &&
+        (r = base_open_layers(&now, &now.parts.mounted, &base->mounted, err)) < 0)
+        return r;
+    *ret_base = take_ptr(&base);
+    return 0;
+}
+
+struct file_version base_lookup(const struct base *base, const char *path)
+{
+    return node_version(manifest_find(&base->manifest, path));
+}
+
+bool base_is_nested(const struct base *base, const char *path)
+{
+    const struct manifest *manifest = &base->manifest;
+    auto_strv struct strv names = { 0 };
+    strv_split(&names, path, "/");
+    const struct folder *folder = manifest_top(manifest);
+    for (size_t i = 0; folder && i < names.count; i++) {
+        folder = manifest_folder(manifest, manifest_child(manifest, folder, names.items[i]));
+        if (folder && folder->flags & (FOLDER_REPOSITORY | FOLDER_VACANT))
+            return true;
+    }
+    return false;
+}
+
+int base_open_content(const struct base *base, const char *path, struct error *err)
+{
+    const struct node *node = manifest_find(&base->manifest, path);
+    int fd =
+        node && !S_ISDIR(node->st_mode) ? content_open_either(layer_of(base, node), path) : -ENOENT;
+    return fd < 0 ? error_code(err, fd, "read '%s' in the base", path) : fd;
+}
+
+/* Whether the writable layer lacks `path` and lets the layers below show there. */
+static bool shows_through(const struct base *base, const char *path)
+{
+    auto_strv struct strv names = { 0 };
+    strv_split(&names, path, "/");
+    auto_close int fd = open_beneath(base->upper_fd, "", O_RDONLY | O_DIRECTORY, 0);
+    for (size_t i = 0; fd >= 0 && i < names.count; i++) {
+        auto_close int parent_fd = fd;
+        fd = open_beneath(parent_fd, names.items[i], O_RDONLY | O_DIRECTORY, 0);
+        if (fd >= 0 && content_is_opaque(fd) != 0)
+            return false;
+    }
+    return fd == -ENOENT;
+}
+
+int changes_open_content(const struct base *base, const char *path, struct error *err)
+{
+    /* A whiteout is a device, which must not be opened. */
+    struct stat st;
+    auto_close int place_fd = open_beneath(base->upper_fd, path, O_PATH | O_NOFOLLOW, 0);
+    if (place_fd == -ENOENT && !base->copy_mode && shows_through(base, path))
+        return base_open_content(base->mounted ? base->mounted : base, path, err);
+    int fd = place_fd < 0 ? place_fd
+             : fstat(place_fd, &st) < 0 || S_ISCHR(st.st_mode)
+                 ? -ENOENT
+                 : content_open_either(base->upper_fd, path);
+    return fd < 0 ? error_code(err, fd, "read '%s' in the sandbox", path) : fd;
+}

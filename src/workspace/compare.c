@@ -1,0 +1,313 @@
+/* The agent sees the writable layer over the *mounted* base, and is compared with the *current*
+ * one. They are the same until a `sync`, and then only the writable layer's names need a look. */
+#include "workspace/compare.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/path.h"
+#include "base/tree.h"
+#include "workspace/content.h"
+#include "workspace/ignore.h"
+
+enum {
+    ENTRIES_MAX = 4 * 1000 * 1000,
+    HASH_ATTEMPTS = 3,
+    BLOCK_BYTES = 512,
+};
+
+/* Holes and hard links cost the agent no disk, so the disk limit doesn't bound what we hash. */
+#define UNBACKED_MAX_BYTES (INT64_C(8) << 30)
+
+struct walk {
+    const struct manifest *current, *mounted;
+    const struct strv *shared;
+    struct strv hide;
+    bool filters; /* false between two bases, which hold nothing that should stay out */
+    bool copy_mode;
+    const struct hashed_files *known;
+    struct hashed_files *seen;
+    struct changes changes;
+    int64_t started_ns, unbacked_bytes;
+    size_t entry_count;
+    struct error *err;
+};
+
+/* One folder in each place that has it. */
+struct level {
+    const char *path;
+    int upper_fd;
+    const struct folder *current, *mounted;
+    const struct ignore *ignore;
+    bool is_ignored;
+    int depth;
+};
+
+/* One name in it. */
+struct entry {
+    const char *path;
+    const struct node *current, *mounted;
+    bool in_upper;
+    struct stat st; /* of what the agent sees: st_mode is 0 for nothing */
+};
+
+static void walk_done(struct walk *walk)
+{
+    strv_done(&walk->hide);
+    changes_done(&walk->changes);
+}
+
+void hashed_files_done(struct hashed_files *files)
+{
+    for (size_t i = 0; i < files->count; i++)
+        free(files->items[i].path);
+    free(files->items);
+    *files = (struct hashed_files){ 0 };
+}
+
+void changes_done(struct changes *changes)
+{
+    for (size_t i = 0; i < changes->count; i++)
+        free(changes->items[i].path);
+    free(changes->items);
+    strv_done(&changes->ignored);
+    *changes = (struct changes){ 0 };
+}
+
+/* Both kinds of item start with their path. */
+static int compare_paths(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static int hash_afresh(struct walk *walk, int dir_fd, const struct entry *entry,
+                       struct object_id *ret_id)
+{
+    const struct stat *st = &entry->st;
+    int64_t backed = st->st_blocks * BLOCK_BYTES / (int64_t)MAX_OF(st->st_nlink, 1);
+    walk->unbacked_bytes += MIN_OF(MAX_OF(st->st_size - backed, 0), UNBACKED_MAX_BYTES);
+    if (walk->unbacked_bytes >= UNBACKED_MAX_BYTES) {
+        int r = error_set(walk->err, EFBIG,
+                          "the sandbox has too much in sparse or hard-linked files, such as '%s'",
+                          entry->path);
+        error_hint(walk->err, "delete them with 'redil exec', or move them to an ignored folder");
+        return r;
+    }
+    int r = -ESTALE;
+    for (int attempt = 0; r == -ESTALE && attempt < HASH_ATTEMPTS; attempt++)
+        r = content_hash(walk->current->hash, dir_fd, path_name(entry->path), st->st_mode, ret_id);
+    if (r == -ESTALE)
+        error_set(walk->err, r, "'%s' is still being written", entry->path);
+    else if (r < 0)
+        error_code(walk->err, r, "read '%s' in the sandbox", entry->path);
+    return r;
+}
+
+static int read_version(struct walk *walk, int dir_fd, const struct entry *entry,
+                        struct file_version *ret_version)
+{
+    struct hashed_file file = { (char *)entry->path,
+                                stamp_of(&entry->st, walk->started_ns),
+                                { object_mode_of(entry->st.st_mode) } };
+    const struct hashed_file *known =
+        walk->known && walk->known->count
+            ? bsearch(&file, walk->known->items, walk->known->count, sizeof(file), compare_paths)
+            : NULL;
+    int r = 0;
+    if (known && stamp_holds(&known->stamp, &file.stamp))
+        file.version.id = known->version.id;
+    else if ((r = hash_afresh(walk, dir_fd, entry, &file.version.id)) < 0)
+        return content_has_vanished(r) ? 0 : r;
+    *ret_version = file.version;
+    if (walk->seen) {
+        file.path = xstrdup(entry->path);
+        *ARRAY_APPEND(walk->seen->items, walk->seen->count) = file;
+    }
+    return 0;
+}
+
+/* The base's rules decide, and only about what the base doesn't have. */
+static bool stays_out(const struct walk *walk, const struct level *level, const struct entry *entry)
+{
+    mode_t mode = entry->st.st_mode;
+    const char *path = entry->path;
+    if (!walk->filters)
+        return false;
+    if (object_mode_of(mode) == MODE_ABSENT)
+        return true;
+    bool is_reserved = name_is_reserved(path_name(path), S_ISLNK(mode));
+    if (entry->current && (entry->current->st_mode & S_IFMT) == (mode & S_IFMT))
+        return false;
+    if (entry->current && !S_ISDIR(entry->current->st_mode) && !S_ISDIR(mode))
+        return is_reserved;
+    return is_reserved || level->is_ignored || ignore_matches(level->ignore, path, S_ISDIR(mode)) ||
+           path_is_hidden(&walk->hide, path, false) || strv_contains(walk->shared, path) ||
+           (S_ISDIR(mode) &&
+            (level->depth == WORKSPACE_DEPTH_MAX || strlen(path) >= PATH_MAX - NAME_MAX - 1));
+}
+
+static int walk_folder(struct walk *walk, struct level level);
+
+static int descend(struct walk *walk, const struct level *outer, const struct entry *entry)
+{
+    bool is_folder = S_ISDIR(entry->st.st_mode);
+    struct level level = {
+        entry->path,
+        -EBADF,
+        manifest_folder(walk->current, entry->current),
+        is_folder ? manifest_folder(walk->mounted, entry->mounted) : NULL,
+        outer->ignore,
+        .depth = outer->depth + 1,
+    };
+    auto_close int fd = -EBADF;
+    if (is_folder && entry->in_upper) {
+        fd = open_beneath(outer->upper_fd, path_name(entry->path), O_RDONLY | O_DIRECTORY, 0);
+        int opaque = fd < 0 ? fd : level.mounted ? content_is_opaque(fd) : 0;
+        if (opaque < 0 && !content_has_vanished(opaque))
+            return error_code(walk->err, opaque, "open '%s' in the sandbox", entry->path);
+        if (opaque)
+            level.mounted = NULL;
+        level.upper_fd = fd;
+    } else if (level.current && level.mounted &&
+               object_id_equal(&entry->current->id, &entry->mounted->id)) {
+        return 0;
+    }
+    return walk_folder(walk, level);
+}
+
+static int look(const struct level *level, struct entry *entry, struct error *err)
+{
+    entry->in_upper = level->upper_fd >= 0 && fstatat(level->upper_fd, path_name(entry->path),
+                                                      &entry->st, AT_SYMLINK_NOFOLLOW) == 0;
+    if (!entry->in_upper && level->upper_fd >= 0 && errno != ENOENT)
+        return error_errno(err, "examine '%s' in the sandbox", entry->path);
+    if (!entry->in_upper)
+        entry->st.st_mode = entry->mounted ? entry->mounted->st_mode : 0;
+    else if (S_ISCHR(entry->st.st_mode) && entry->st.st_rdev == 0)
+        entry->st.st_mode = 0;
+    return 0;
+}
+
+static int walk_entry(struct walk *walk, const struct level *level, const char *name)
+{
+    auto_free char *path = path_join(level->path, name);
+    struct entry entry = { path, manifest_child(walk->current, level->current, name),
+                           manifest_child(walk->mounted, level->mounted, name) };
+    int r = look(level, &entry, walk->err);
+    if (r < 0)
+        return r;
+    if (entry.st.st_mode && stays_out(walk, level, &entry)) {
+        if (entry.in_upper && strcmp(path, ".git") != 0 &&
+            !(walk->copy_mode && strv_contains(walk->shared, path)))
+            strv_add_owned(&walk->changes.ignored,
+                           xasprintf("%s%s", path, S_ISDIR(entry.st.st_mode) ? "/" : ""));
+        entry.st.st_mode = 0;
+    }
+    struct change change = { .before = node_version(entry.current) };
+    if (entry.st.st_mode && !entry.in_upper)
+        change.after = node_version(entry.mounted);
+    else if (entry.st.st_mode && !S_ISDIR(entry.st.st_mode))
+        r = read_version(walk, level->upper_fd, &entry, &change.after);
+    if (r == 0 && !file_version_equal(&change.before, &change.after)) {
+        change.path = xstrdup(path);
+        *ARRAY_APPEND(walk->changes.items, walk->changes.count) = change;
+    }
+    if (r == 0 && (S_ISDIR(entry.st.st_mode) || manifest_folder(walk->current, entry.current)))
+        r = descend(walk, level, &entry);
+    return r;
+}
+
+static void add_names(const struct manifest *manifest, const struct folder *folder,
+                      struct strv *names)
+{
+    for (uint32_t i = 0; folder && i < folder->count; i++)
+        strv_add(names, manifest_name(manifest, &manifest->nodes[folder->first + i]));
+}
+
+static int walk_folder(struct walk *walk, struct level level)
+{
+    auto_strv struct strv names = { 0 };
+    int r = level.upper_fd >= 0 ? dir_list_at(level.upper_fd, ".", &names) : 0;
+    if (r < 0 && r != -ENOENT)
+        return error_code(walk->err, r, "list '%s' in the sandbox", level.path);
+    if ((walk->entry_count += names.count) > ENTRIES_MAX) {
+        r = error_set(walk->err, E2BIG, "the sandbox wrote more than %d files", ENTRIES_MAX);
+        error_hint(walk->err, "delete them with 'redil exec', or move them to an ignored folder");
+        return r;
+    }
+    if (level.current != level.mounted) {
+        add_names(walk->current, level.current, &names);
+        add_names(walk->mounted, level.mounted, &names);
+    }
+    strv_sort(&names);
+    uint32_t flags = level.current ? level.current->flags : 0;
+    auto_ignore struct ignore ignore =
+        ignore_parse(flags & FOLDER_REPOSITORY ? NULL : level.ignore, level.path,
+                     level.current ? walk->current->text + level.current->rules : "");
+    level.ignore = &ignore;
+    level.is_ignored = flags & FOLDER_IGNORED;
+    r = 0;
+    for (size_t i = 0; r == 0 && i < names.count; i++)
+        if (i == 0 || strcmp(names.items[i - 1], names.items[i]) != 0)
+            r = walk_entry(walk, &level, names.items[i]);
+    return r;
+}
+
+static void take_changes(struct walk *walk, struct changes *ret_changes)
+{
+    struct changes *changes = &walk->changes;
+    if (changes->count)
+        qsort(changes->items, changes->count, sizeof(*changes->items), compare_paths);
+    strv_sort(&changes->ignored);
+    changes->hash = walk->current->hash;
+    changes->tree = changed_tree(walk->current, changes);
+    *ret_changes = *changes;
+    *changes = (struct changes){ 0 };
+}
+
+int compare_sandbox(const struct workspace *workspace, const struct base *base,
+                    const struct hashed_files *known, struct hashed_files *seen,
+                    struct changes *ret_changes, struct error *err)
+{
+    auto_cleanup(walk_done) struct walk walk = {
+        .current = &base->manifest,
+        .mounted = base->mounted ? &base->mounted->manifest : &base->manifest,
+        .shared = &workspace->shared,
+        .filters = true,
+        .copy_mode = base->copy_mode,
+        .known = known,
+        .seen = seen,
+        .started_ns = stamp_now(),
+        .err = err,
+    };
+    manifest_hide(walk.current, &walk.hide);
+    int r =
+        walk_folder(&walk, (struct level){ "", base->upper_fd, manifest_top(walk.current),
+                                           base->copy_mode ? NULL : manifest_top(walk.mounted) });
+    if (r < 0)
+        return r;
+    if (seen && seen->count)
+        qsort(seen->items, seen->count, sizeof(*seen->items), compare_paths);
+    take_changes(&walk, ret_changes);
+    return 0;
+}
+
+void compare_bases(const struct base *before, const struct base *after, struct changes *ret_changes)
+{
+    /* With no writable layer, nothing can fail. */
+    struct error unused;
+    auto_cleanup(walk_done) struct walk walk = { &before->manifest, &after->manifest,
+                                                 .err = &unused };
+    walk_folder(&walk, (struct level){ "", -EBADF, manifest_top(walk.current),
+                                       manifest_top(walk.mounted) });
+    take_changes(&walk, ret_changes);
+}
+
+int changes_read(const struct workspace *workspace, struct changes *ret_changes, struct error *err)
+{
+    auto_base struct base *base = NULL;
+    int r = base_open(workspace, &base, err);
+    return r < 0 ? r : compare_sandbox(workspace, base, NULL, NULL, ret_changes, err);
+}

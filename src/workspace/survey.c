@@ -1,0 +1,242 @@
+#include "workspace/survey.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/io.h"
+#include "store/store.h"
+#include "workspace/compare.h"
+#include "workspace/record.h"
+
+#define SURVEY_FILE BOX_LAYERS "/survey"
+#define SURVEY_DRAFT SURVEY_FILE ".new"
+#define SURVEY_MAGIC "redilsv1"
+
+enum {
+    SURVEY_MAX_BYTES = 1 << 30
+};
+
+/* Then, each followed by its path: a stamp and version for each file; a version for each change. */
+struct survey_header {
+    char magic[8];
+    struct clock_text boot;
+    struct object_id tree;
+    uint32_t is_suspect, file_count, change_count;
+};
+
+struct survey {
+    struct survey_header header;
+    struct hashed_files files;
+    struct changes changes; /* `after` alone */
+    struct buf stored;
+};
+
+#define auto_survey auto_cleanup(survey_done)
+
+static void survey_done(struct survey *survey)
+{
+    hashed_files_done(&survey->files);
+    changes_done(&survey->changes);
+    buf_done(&survey->stored);
+}
+
+static bool take(const struct buf *data, size_t *offset, void *ret_value, size_t len)
+{
+    if (len > data->len - *offset || !data->data)
+        return false;
+    memcpy(ret_value, data->data + *offset, len);
+    *offset += len;
+    return true;
+}
+
+static bool take_path(const struct buf *data, size_t *offset, char **ret_path)
+{
+    size_t len = strlen(buf_str(data) + *offset);
+    if (len == 0 || len >= data->len - *offset)
+        return false;
+    *ret_path = xstrdup(data->data + *offset);
+    *offset += len + 1;
+    return true;
+}
+
+/* One that is missing or damaged is empty, and from no known boot. */
+static void survey_load(const struct box *box, struct survey *survey)
+{
+    const struct buf *data = &survey->stored;
+    struct survey_header *header = &survey->header;
+    size_t at = 0;
+    bool ok = file_read_at(box->fd, SURVEY_FILE, SURVEY_MAX_BYTES, &survey->stored) == 0 &&
+              take(data, &at, header, sizeof(*header)) &&
+              memcmp(header->magic, SURVEY_MAGIC, sizeof(header->magic)) == 0;
+    for (uint32_t i = 0; ok && i < header->file_count; i++) {
+        struct hashed_file *file = ARRAY_APPEND(survey->files.items, survey->files.count);
+        ok = take(data, &at, &file->stamp, sizeof(file->stamp)) &&
+             take(data, &at, &file->version, sizeof(file->version)) &&
+             take_path(data, &at, &file->path);
+    }
+    for (uint32_t i = 0; ok && i < header->change_count; i++) {
+        struct change *change = ARRAY_APPEND(survey->changes.items, survey->changes.count);
+        ok = take(data, &at, &change->after, sizeof(change->after)) &&
+             take_path(data, &at, &change->path);
+    }
+    if (!ok) {
+        survey_done(survey);
+        *survey = (struct survey){ 0 };
+    }
+}
+
+static void serialize(const struct survey *survey, struct buf *data)
+{
+    struct survey_header header = {
+        .tree = survey->header.tree,
+        .is_suspect = survey->header.is_suspect,
+        .file_count = (uint32_t)survey->files.count,
+        .change_count = (uint32_t)survey->changes.count,
+    };
+    memcpy(header.magic, SURVEY_MAGIC, sizeof(header.magic));
+    snprintf(header.boot.text, sizeof(header.boot.text), "%s", clock_boot_id().text);
+    buf_add(data, &header, sizeof(header));
+    for (size_t i = 0; i < survey->files.count; i++) {
+        const struct hashed_file *file = &survey->files.items[i];
+        buf_add(data, &file->stamp, sizeof(file->stamp));
+        buf_add(data, &file->version, sizeof(file->version));
+        buf_add(data, file->path, strlen(file->path) + 1);
+    }
+    for (size_t i = 0; i < survey->changes.count; i++) {
+        const struct change *change = &survey->changes.items[i];
+        buf_add(data, &change->after, sizeof(change->after));
+        buf_add(data, change->path, strlen(change->path) + 1);
+    }
+}
+
+/* Writes nothing if `stored` says the same. */
+static int survey_save(const struct box *box, const struct survey *survey, const struct buf *stored,
+                       struct error *err)
+{
+    auto_buf struct buf data = { 0 };
+    serialize(survey, &data);
+    if (stored->len == data.len && memcmp(buf_str(stored), buf_str(&data), data.len) == 0)
+        return 0;
+    int r = file_write_at(box->fd, SURVEY_DRAFT, 0600, data.data, data.len);
+    /* Unlike a plain rename over the old file, an exchange doesn't make ext4 write to disk. */
+    if (r == 0 && renameat2(box->fd, SURVEY_DRAFT, box->fd, SURVEY_FILE, RENAME_EXCHANGE) < 0 &&
+        renameat(box->fd, SURVEY_DRAFT, box->fd, SURVEY_FILE) < 0)
+        r = -errno;
+    unlinkat(box->fd, SURVEY_DRAFT, 0);
+    return r < 0 ? error_code(err, r, "write '%s/" SURVEY_FILE "'", box->path) : 0;
+}
+
+static bool is_of_this_boot(const struct survey *survey)
+{
+    const struct survey_header *header = &survey->header;
+    return *header->magic &&
+           strncmp(header->boot.text, clock_boot_id().text, sizeof(header->boot.text)) == 0;
+}
+
+static bool contradicts(const struct survey *last, const struct changes *changes)
+{
+    return last->header.is_suspect ||
+           (!is_of_this_boot(last) && !object_id_equal(&last->header.tree, &changes->tree) &&
+            (*last->header.magic || changes->count));
+}
+
+bool changes_are_suspect(const struct workspace *workspace, const struct changes *changes)
+{
+    auto_survey struct survey last = { 0 };
+    survey_load(workspace->box, &last);
+    return contradicts(&last, changes);
+}
+
+int survey_begin(const struct workspace *workspace, struct error *err)
+{
+    struct survey survey = { 0 };
+    object_id_from_hex(workspace->hash, workspace->base.tree, &survey.header.tree);
+    return survey_save(workspace->box, &survey, &survey.stored, err);
+}
+
+int survey_resume(const struct workspace *workspace, struct error *err)
+{
+    auto_survey struct survey last = { 0 };
+    survey_load(workspace->box, &last);
+    if (is_of_this_boot(&last))
+        return 0;
+    auto_changes struct changes changes = { 0 };
+    last.header.is_suspect =
+        changes_read(workspace, &changes, err) < 0 || contradicts(&last, &changes);
+    hashed_files_done(&last.files);
+    return survey_save(workspace->box, &last, &last.stored, err);
+}
+
+static void report(json_t *list, const char *path, const struct file_version *before,
+                   const struct file_version *after)
+{
+    if (file_version_equal(before, after))
+        return;
+    bool same_content = object_id_equal(&before->id, &after->id) &&
+                        (before->mode == MODE_LINK) == (after->mode == MODE_LINK);
+    const char *kind = !before->mode  ? "add"
+                       : !after->mode ? "delete"
+                       : same_content ? "mode"
+                                      : "modify";
+    json_array_append_new(list, json_pack("{s:o, s:s}", "path", json_bytes(path), "kind", kind));
+}
+
+/* Where a list lacks a path, the file was as in the base. */
+static json_t *list_changed(const struct base *base, const struct changes *then,
+                            const struct changes *now)
+{
+    json_t *list = json_array();
+    for (size_t i = 0, j = 0; i < then->count || j < now->count;) {
+        int order = i == then->count  ? 1
+                    : j == now->count ? -1
+                                      : strcmp(then->items[i].path, now->items[j].path);
+        const char *path = order < 0 ? then->items[i].path : now->items[j].path;
+        struct file_version in_base = order < 0 ? base_lookup(base, path) : now->items[j].before;
+        const struct file_version *before = order <= 0 ? &then->items[i++].after : &in_base;
+        report(list, path, before, order >= 0 ? &now->items[j++].after : &in_base);
+    }
+    return list;
+}
+
+static json_t *describe(const struct base *base, const struct changes *then,
+                        const struct changes *now)
+{
+    size_t added = 0;
+    size_t deleted = 0;
+    for (size_t i = 0; i < now->count; i++) {
+        added += now->items[i].before.mode == MODE_ABSENT;
+        deleted += now->items[i].after.mode == MODE_ABSENT;
+    }
+    json_t *result = json_pack("{s:o}", "changed", list_changed(base, then, now));
+    json_set_uint(result, "added", added);
+    json_set_uint(result, "modified", now->count - added - deleted);
+    json_set_uint(result, "deleted", deleted);
+    json_set_text(result, "tree", object_id_to_hex(now->hash, &now->tree).text);
+    return result;
+}
+
+int changes_survey(const struct workspace *workspace, bool exact, json_t **ret_survey,
+                   struct error *err)
+{
+    auto_base struct base *base = NULL;
+    int r = base_open(workspace, &base, err);
+    if (r < 0)
+        return r;
+    auto_survey struct survey last = { 0 };
+    auto_survey struct survey next = { 0 };
+    survey_load(workspace->box, &last);
+    bool trusts_stamps = !exact && is_of_this_boot(&last);
+    r = compare_sandbox(workspace, base, trusts_stamps ? &last.files : NULL, &next.files,
+                        &next.changes, err);
+    if (r < 0)
+        return r;
+    next.header.tree = next.changes.tree;
+    next.header.is_suspect = contradicts(&last, &next.changes);
+    if ((r = survey_save(workspace->box, &next, &last.stored, err)) < 0)
+        return r;
+    *ret_survey = describe(base, &last.changes, &next.changes);
+    return 0;
+}
