@@ -64,6 +64,8 @@ subdir('src/cli')
 
 # The programs are declared here so that they sit at the top of the build folder.
 
+executable('redil', cli_sources, dependencies: [client, keeper], install: true)
+
 # Static, so that it runs in any image; the sanitizers' runtimes can't be.
 executable(
   'redil-init',

@@ -66,6 +66,9 @@ bool redil_box_is_running(struct redil_box *box);
 int redil_box_start(struct redil_box *box, bool tied, struct error *err);
 /* Returns once every process has ended. Does nothing if it is stopped. */
 int redil_box_stop(struct redil_box *box, struct error *err);
+/* {"added", "modified", "deleted", "tree"} as of this handle's last command or stop; borrowed.
+ * NULL if there is no workspace, or nothing has run. */
+const json_t *redil_box_changes(const struct redil_box *box);
 
 int redil_box_inspect(struct redil_box *box, json_t **ret_object, struct error *err);
 /* Oldest first; those that carry every one of `labels` (KEY=VALUE, or KEY for any value). */
@@ -82,6 +85,7 @@ struct redil_command {
     bool detach;            /* return at once, with only `sandbox` and `command` */
     bool capture;           /* return the output in the result instead of streaming it */
     bool no_input;
+    bool in_caller_folder; /* without `cwd`: the workspace's twin of the current folder */
     bool output_to_stderr;
 };
 
@@ -121,6 +125,10 @@ int redil_box_record(struct redil_box *box, const char *type, const json_t *fiel
 int redil_box_read_log(struct redil_box *box, bool follow,
                        int (*visit)(const char *line, size_t len, void *context), void *context,
                        struct error *err);
+/* Calls `visit` with each piece of a command's stored stdout (stream 0), then of its stderr. */
+int redil_box_read_output(struct redil_box *box, uint64_t number,
+                          int (*visit)(const char *data, size_t len, int stream, void *context),
+                          void *context, struct error *err);
 /* {"ok", "events", "head"}, and `line` and `problem` if the chain is broken. */
 int redil_box_verify(struct redil_box *box, json_t **ret_verdict, struct error *err);
 

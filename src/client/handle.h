@@ -5,6 +5,7 @@
 #include "store/store.h"
 
 struct channel;
+struct policy;
 
 struct redil {
     struct store store;
@@ -16,6 +17,20 @@ struct redil_box {
     struct box box;
     struct box_label label;
     struct channel *keeper; /* NULL until something needs the keeper */
+    pid_t keeper_pid;       /* if this handle forked it */
+    bool tied;              /* the sandbox stops when the connection closes */
+    json_t *changes;
 };
 
 void redil_notice(const struct redil *redil, const char *text);
+
+static inline void handle_release(struct redil_box **box)
+{
+    redil_box_free(*box);
+}
+
+#define auto_box auto_cleanup(handle_release)
+
+struct redil_box *handle_new(struct redil *redil);
+void handle_note_changes(struct redil_box *box, const json_t *reply);
+int handle_load_policy(const struct redil_box *box, struct policy *ret_policy, struct error *err);

@@ -1,4 +1,20 @@
 client_sources = files(
+  'attach.c',
+  'command.c',
+  'copy.c',
+  'create.c',
+  'dialog.c',
+  'doctor.c',
+  'evidence.c',
+  'handle.c',
+  'input.c',
+  'inspect.c',
+  'lifecycle.c',
+  'link.c',
+  'review.c',
+  'signals.c',
+  'stream.c',
+  'terminal.c',
 )
 client_needs = [policy, audit, store, isolate, wire]
 client = declare_dependency(

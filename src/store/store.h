@@ -26,12 +26,14 @@ enum {
     BOX_ID_LEN = 24,
     BOX_SHORT_ID_LEN = 8,
     BOX_NAME_MAX = 64,
-    BOX_FORMAT = 1
+    BOX_FORMAT = 1,
+    BOX_WORKSPACE_FORMAT = 1,
 };
 
 /* Names in a sandbox's folder. All that `rm` destroys is beneath BOX_LAYERS. */
 #define BOX_META "sandbox.json"
 #define BOX_POLICY "policy.json"
+#define BOX_WORKSPACE "workspace.json"
 #define BOX_LOCK "lock"
 #define BOX_SOCKET "keeper.sock"
 #define BOX_LAYERS "layers"
@@ -84,6 +86,9 @@ int box_open_folder(const struct store *store, const char *id, struct box *ret_b
 /* `reference` is a name, an id, a unique id prefix, or "last". */
 int box_find(const struct store *store, const char *reference, struct box *ret_box,
              struct error *err);
+/* The same without its metadata, and so without "last". */
+int box_find_folder(const struct store *store, const char *reference, struct box *ret_box,
+                    struct error *err);
 /* The id of every folder, published or not, unsorted. */
 int box_list_ids(const struct store *store, struct strv *ids, struct error *err);
 

@@ -29,9 +29,9 @@ int archive_finish(int fd);
 int archive_add_tree(int fd, const char *source, const char *name, struct error *err);
 
 struct archive_rules {
-    /* If set, every path must be this name or lie beneath it; only additions are allowed. */
-    const char *only_name;
-    const char *as_name; /* if set, takes the place of only_name */
+    const char *only_name; /* if set, every path must be this name or lie beneath it */
+    const char *as_name;   /* if set, takes the place of only_name, or comes before every path */
+    bool only_additions;
     /* Asked about each record before anything changes; a negative result refuses the stream. */
     int (*check)(const char *path, const char *link_target, void *context, struct error *err);
     void *context;

@@ -90,12 +90,11 @@ static char *admit(const struct archive_rules *rules, enum record_kind kind, con
 {
     if (!path || !path_is_plain(path))
         return NULL;
-    if (!rules->only_name)
-        return xstrdup(path);
-    const char *rest = path_beneath(path, rules->only_name);
-    if (!rest || (kind != RECORD_FILE && kind != RECORD_FOLDER && kind != RECORD_LINK))
+    const char *rest = rules->only_name ? path_beneath(path, rules->only_name) : path;
+    bool adds = kind == RECORD_FILE || kind == RECORD_FOLDER || kind == RECORD_LINK;
+    if (!rest || (rules->only_additions && !adds))
         return NULL;
-    return path_join(rules->as_name ? rules->as_name : rules->only_name, rest);
+    return rules->as_name ? path_join(rules->as_name, rest) : xstrdup(path);
 }
 
 static int stage_record(struct stage *stage, int fd, const struct record_header *header,

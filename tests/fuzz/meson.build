@@ -1,5 +1,7 @@
 # Each fuzz_NAME.c, and the folder that it tests. Its kept inputs are the files in corpus/NAME.
 fuzz_targets = {
+  'archive': wire,
+  'frames': wire,
   'policy': policy,
 }
 

@@ -5,10 +5,12 @@ endif
 
 # Each test_NAME.c, and the folder that it tests.
 unit_tests = {
+  'archive': wire,
   'glob': base,
   'json': base,
   'path': base,
   'policy': policy,
+  'syscalls': isolate,
   'text': base,
   'tree': base,
   'units': base,

@@ -1,0 +1,103 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "base/controls.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/cli.h"
+#include "cli/commands.h"
+
+static void print_row(const char *name, const char *text)
+{
+    auto_free char *escaped = text_escape(text);
+    if (*text)
+        printf("%-10s %s\n", name, escaped);
+}
+
+static void print_controls(const json_t *controls)
+{
+    for (int level = LEVEL_ENFORCED; level >= LEVEL_ABSENT; level--) {
+        auto_buf struct buf names = { 0 };
+        for (int i = 0; i < CONTROL_COUNT; i++)
+            if (strcmp(json_get_str(controls, control_names[i]), control_level_names[level]) == 0)
+                buf_printf(&names, "%s%s", names.len ? ", " : "", control_names[i]);
+        print_row(control_level_names[level], buf_str(&names));
+    }
+}
+
+static void print_limits(const json_t *limits)
+{
+    auto_buf struct buf text = { 0 };
+    for (int i = 0; i < LIMIT_COUNT; i++) {
+        uint64_t value = json_get_uint(limits, limit_names[i]);
+        bool is_count = i == LIMIT_PROCESSES || i == LIMIT_OPEN_FILES;
+        struct units_text shown = i >= LIMIT_TIMEOUT ? units_time(value)
+                                  : i == LIMIT_CPUS  ? units_fraction(value)
+                                  : is_count         ? units_fraction(value * 1000)
+                                                     : units_size_about(value);
+        buf_printf(&text, "%s%s %s", i ? ", " : "", limit_names[i], shown.text);
+    }
+    print_row("limits", buf_str(&text));
+}
+
+static void print_box(json_t *box)
+{
+    static const char *const plain[] = { "id",       "name",    "state",     "created",
+                                         "deadline", "project", "task",      "backend",
+                                         "template", "folder",  "workspace", "mode" };
+    for (size_t i = 0; i < ARRAY_LEN(plain); i++)
+        print_row(plain[i], json_get_str(box, plain[i]));
+    const json_t *base = json_object_get(box, "base");
+    print_row("branch", json_get_str(base, "branch"));
+    auto_free char *commit = xasprintf("%s%s", json_get_str(base, "commit"),
+                                       json_get_bool(base, "dirty") ? " with local changes" : "");
+    print_row("commit", *json_get_str(base, "commit") ? commit : "");
+    json_t *labels = json_object_get(box, "labels");
+    for (void *at = json_object_iter(labels); at; at = json_object_iter_next(labels, at)) {
+        const char *key = json_object_iter_key(at);
+        auto_free char *label = xasprintf("%s=%s", key, json_get_str(labels, key));
+        print_row("label", label);
+    }
+    print_controls(json_object_get(box, "controls"));
+    print_limits(json_object_get(box, "limits"));
+    auto_strv struct strv tests = { 0 };
+    json_get_bytes_list(box, "tests", &tests);
+    for (size_t i = 0; i < tests.count; i++)
+        print_row("test", tests.items[i]);
+    const json_t *commands = json_object_get(box, "commands");
+    for (size_t i = 0; i < json_array_size(commands); i++) {
+        auto_strv struct strv words = { 0 };
+        json_get_bytes_list(json_array_get(commands, i), "argv", &words);
+        auto_buf struct buf line = { 0 };
+        text_add_command(&line, strv_array(&words));
+        printf("%-10s #%ju %s\n", "running",
+               (uintmax_t)json_get_uint(json_array_get(commands, i), "command"), buf_str(&line));
+    }
+}
+
+int cmd_inspect(int argc, char **argv)
+{
+    bool as_json = false;
+    const struct cli_option options[] = {
+        { "json", NULL, "print one object", .flag = &as_json },
+        { NULL },
+    };
+    const struct cli_syntax syntax = { "inspect [OPTIONS] BOX",
+                                       "Describes a sandbox: its state, base, controls and limits.",
+                                       options, 1, 1 };
+    auto_strv struct strv words = { 0 };
+    int status = cli_parse(&syntax, argc, argv, &words);
+    if (status != CLI_PROCEED)
+        return status;
+    struct error err = { 0 };
+    auto_session struct cli_session session = { 0 };
+    auto_json json_t *box = NULL;
+    if (cli_session_open(&session, words.items[0], &err) < 0 ||
+        redil_box_inspect(session.box, &box, &err) < 0)
+        return cli_fail(&err);
+    if (as_json)
+        cli_print_json(box);
+    else
+        print_box(box);
+    return 0;
+}

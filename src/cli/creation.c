@@ -1,0 +1,82 @@
+#include "cli/creation.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/io.h"
+
+void creation_init(struct creation *creation)
+{
+    struct redil_create *create = &creation->create;
+    struct policy_flags *policy = &creation->policy;
+    const char **limits = policy->limits;
+    const struct cli_option options[] = {
+        { "name", "N", "a name to call it by", .value = &create->name },
+        { "id-file", "FILE", "write its id there", .value = &creation->id_file },
+        { "workspace", "DIR|URL", "what to copy (default: the checkout around this folder)",
+          .value = &create->workspace },
+        { "no-workspace", NULL, "copy nothing", .flag = &create->no_workspace },
+        { "ref", "REV", "use this commit instead of the files as they are", .value = &create->ref },
+        { "pinned", NULL, "share nothing, and refuse a dirty checkout", .flag = &create->pinned },
+        { "read-only", NULL, "make the workspace read-only", .flag = &create->read_only },
+        { "task", "TEXT", "what it is for, for the log", .value = &create->task },
+        { "test", "CMD", "declare a test, as shell text", .list = &policy->tests },
+        { "project", "P", "the project that it belongs to", .value = &create->project },
+        { "label", "K=V", "a label to find it by", .list = &creation->labels },
+        { "policy", "FILE", "add this policy file", .value = &policy->file },
+        { "profile", "NAME", "the policy to start from (default)", .value = &policy->profile },
+        { "template", "NAME", "its system files (host)", .value = &create->template_name },
+        { "backend", "NAME", "its kind of boundary (native)", .value = &create->backend },
+        { "env", "K[=V]", "set a variable, or pass yours on", .list = &policy->env },
+        { "mount", "SRC[:DST]", "show a file or folder, read-only", .list = &policy->mounts },
+        { "cache", "KIND", "show your cargo, go, maven, npm or pip downloads",
+          .list = &policy->caches },
+        { "memory", "SIZE", "limit memory, as in 2G", .value = &limits[LIMIT_MEMORY] },
+        { "cpus", "N", "limit CPUs, as in 1.5", .value = &limits[LIMIT_CPUS] },
+        { "processes", "N", "limit processes and threads", .value = &limits[LIMIT_PROCESSES] },
+        { "disk", "SIZE", "limit what it may write", .value = &limits[LIMIT_DISK] },
+        { "timeout", "T", "end a command after this long, as in 15m",
+          .value = &limits[LIMIT_TIMEOUT] },
+        { "stall", "T", "end one that has no output or CPU use for this long",
+          .value = &limits[LIMIT_STALL] },
+        { "agent" },
+        { "from" },
+        { "allow" },
+        { "allow-host" },
+        { "registry" },
+        { "forward" },
+        { "secret" },
+        { "volume" },
+        { "wait-approval" },
+        { "fail-on-denial" },
+        { NULL },
+    };
+    _Static_assert(sizeof(options) <= sizeof(creation->options), "raise CREATION_OPTIONS_MAX");
+    memcpy(creation->options, options, sizeof(options));
+    create->policy = policy;
+    create->labels = &creation->labels;
+}
+
+void creation_done(struct creation *creation)
+{
+    strv_done(&creation->labels);
+    strv_done(&creation->policy.tests);
+    strv_done(&creation->policy.env);
+    strv_done(&creation->policy.mounts);
+    strv_done(&creation->policy.caches);
+}
+
+int creation_perform(struct creation *creation, struct cli_session *session, struct error *err)
+{
+    int r = cli_session_open(session, NULL, err);
+    if (r < 0 || (r = redil_box_create(session->redil, &creation->create, &session->box, err)) < 0)
+        return r;
+    if (!creation->id_file)
+        return 0;
+    auto_free char *line = xasprintf("%s\n", redil_box_id(session->box));
+    if ((r = file_write_at(AT_FDCWD, creation->id_file, 0666, line, strlen(line))) == 0)
+        return 0;
+    /* Nothing has run in it, and its caller would have no way to find it. */
+    redil_box_remove(session->box, true, true, err);
+    return error_code(err, r, "write the id to '%s'", creation->id_file);
+}

@@ -1,0 +1,110 @@
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "cli/cli.h"
+#include "cli/commands.h"
+
+static const struct {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *about;
+} subcommands[] = {
+    { "run", cmd_run, "run a command in a new sandbox, then its tests" },
+    { "diff", cmd_diff, "show what a sandbox changed, as a git patch" },
+    { "apply", cmd_apply, "merge its changes into the checkout" },
+    { "create", cmd_create, "start a sandbox that stays up" },
+    { "exec", cmd_exec, "run a command in it" },
+    { "shell", cmd_shell, "open a shell in it" },
+    { "attach", cmd_attach, "rejoin a detached command" },
+    { "cp", cmd_cp, "copy files in or out" },
+    { "sync", cmd_sync, "bring the checkout's later changes in" },
+    { "test", cmd_test, "run its declared tests" },
+    { "ls", cmd_ls, "list sandboxes" },
+    { "inspect", cmd_inspect, "describe one" },
+    { "log", cmd_log, "show its timeline" },
+    { "verify", cmd_verify, "check that its log is as it was written" },
+    { "stop", cmd_stop, "end its processes and keep its files" },
+    { "start", cmd_start, "start it again" },
+    { "rm", cmd_rm, "destroy its files, and keep its log and patch" },
+    { "purge", cmd_purge, "destroy those too" },
+    { "policy", cmd_policy, "check a policy file, or show the policy in force" },
+    { "trust", cmd_trust, "accept the checkout's redil.yaml" },
+    { "doctor", cmd_doctor, "say what this host enforces, and how to mend the rest" },
+};
+
+static const char *const unbuilt[] = {
+    "review",   "export",  "pubkey",   "propose", "approvals", "approve",    "deny",
+    "grant",    "revoke",  "pause",    "resume",  "reset",     "rerun",      "gc",
+    "snapshot", "fork",    "template", "volume",  "port",      "quarantine", "lockdown",
+    "selftest", "prepare", "mcp",      "console", "serve",     "key",
+};
+
+static void print_help(FILE *to)
+{
+    fputs("Usage: redil COMMAND [OPTIONS]\n\n"
+          "Runs an untrusted command in a disposable copy of your checkout.\n\n"
+          "    redil run --test 'make test' -- ./my-agent\n"
+          "    redil diff last\n"
+          "    redil apply last\n\nCommands:\n",
+          to);
+    for (size_t i = 0; i < ARRAY_LEN(subcommands); i++)
+        fprintf(to, "  %-9s %s\n", subcommands[i].name, subcommands[i].about);
+    fputs("\nA sandbox is given by its name, its id, the start of its id, or 'last'.\n"
+          "'redil COMMAND --help' and 'man redil' say more.\n",
+          to);
+}
+
+static int refuse_unknown(const char *word)
+{
+    for (size_t i = 0; i < ARRAY_LEN(unbuilt); i++)
+        if (strcmp(word, unbuilt[i]) == 0)
+            return cli_refuse("'%s' is not supported by this version of redil", word);
+    const char *names[ARRAY_LEN(subcommands) + 1] = { NULL };
+    for (size_t i = 0; i < ARRAY_LEN(subcommands); i++)
+        names[i] = subcommands[i].name;
+    const char *closest = text_closest(word, names);
+    if (closest)
+        return cli_refuse("unknown command '%s'; did you mean '%s'?", word, closest);
+    return cli_refuse("unknown command '%s'; 'redil --help' lists them", word);
+}
+
+static int dispatch(int argc, char **argv)
+{
+    if (argc == 0) {
+        print_help(stderr);
+        return STATUS_FAILED;
+    }
+    bool wants_help = strcmp(argv[0], "help") == 0;
+    const char *name = argv[wants_help && argc > 1];
+    if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
+        print_help(stdout);
+        return 0;
+    }
+    if (strcmp(name, "--version") == 0) {
+        puts("redil " REDIL_VERSION);
+        return 0;
+    }
+    for (size_t i = 0; i < ARRAY_LEN(subcommands); i++)
+        if (strcmp(name, subcommands[i].name) == 0)
+            return wants_help ? subcommands[i].run(2, (char *[]){ argv[1], "--help", NULL })
+                              : subcommands[i].run(argc, argv);
+    return refuse_unknown(name);
+}
+
+int main(int argc, char **argv)
+{
+    /* With a standard stream closed, one of our own files would take its number. */
+    int fd;
+    while ((fd = open("/dev/null", O_RDWR)) >= 0 && fd <= STDERR_FILENO)
+        continue;
+    fd_close(&fd);
+    /* If the caller ignores it, we couldn't wait for our own children. */
+    signal(SIGCHLD, SIG_DFL);
+    int status = dispatch(argc - 1, argv + 1);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return cli_refuse("write the output: %s", strerror(errno));
+    return status;
+}

@@ -1,0 +1,19 @@
+#include "cli/cli.h"
+#include "keeper/keeper.h"
+
+static void show_notice(const char *text)
+{
+    cli_say("%s", text);
+}
+
+int cli_session_open(struct cli_session *session, const char *reference, struct error *err)
+{
+    int r = redil_open(&(struct redil_hooks){ keeper_main, show_notice }, &session->redil, err);
+    return r < 0 || !reference ? r : redil_box_open(session->redil, reference, &session->box, err);
+}
+
+void cli_session_done(struct cli_session *session)
+{
+    redil_box_free(take_ptr(&session->box));
+    redil_free(take_ptr(&session->redil));
+}

@@ -1,0 +1,143 @@
+#include <string.h>
+
+#include "audit/output.h"
+#include "base/error.h"
+#include "base/io.h"
+#include "base/path.h"
+#include "client/link.h"
+#include "client/stream.h"
+#include "client/terminal.h"
+#include "policy/policy.h"
+
+static json_t *terminal_variables(void)
+{
+    static const char *const names[] = { "TERM", "COLORTERM", "NO_COLOR" };
+    auto_strv struct strv env = { 0 };
+    for (size_t i = 0; i < ARRAY_LEN(names); i++) {
+        const char *value = getenv(names[i]);
+        if (value)
+            strv_add_owned(&env, xasprintf("%s=%s", names[i], value));
+    }
+    return json_bytes_list(&env);
+}
+
+static char *choose_folder(const struct redil_box *box, const struct redil_command *command)
+{
+    const struct box_meta *meta = &box->box.meta;
+    if (command->cwd || !command->in_caller_folder || !meta->has_workspace || !meta->origin)
+        return xstrdup_or_null(command->cwd);
+    auto_free char *here = realpath(".", NULL);
+    return xstrdup_or_null(here ? path_beneath(here, meta->origin) : NULL);
+}
+
+static struct streams choose_streams(const struct redil_command *command)
+{
+    struct streams streams = {
+        .input_fd = command->no_input ? -EBADF : STDIN_FILENO,
+        .output_fds = { command->output_to_stderr ? STDERR_FILENO : STDOUT_FILENO, STDERR_FILENO },
+    };
+    streams.terminal_out = !command->capture && isatty(streams.output_fds[0]);
+    streams.terminal_in = streams.terminal_out && !command->no_input && terminal_is_ours();
+    return streams;
+}
+
+static int describe(const struct redil_box *box, const struct redil_command *command,
+                    const struct streams *streams, json_t *request, struct error *err)
+{
+    auto_strv struct strv env = { 0 };
+    for (size_t i = 0; command->env && i < command->env->count; i++) {
+        int r = policy_add_variable(&env, command->env->items[i], err);
+        if (r < 0)
+            return r;
+    }
+    json_t *argv = json_array();
+    for (size_t i = 0; command->argv[i]; i++)
+        json_array_append_new(argv, json_bytes(command->argv[i]));
+    auto_free char *folder = choose_folder(box, command);
+    struct window window = terminal_window(streams->output_fds[0]);
+    /* One pipe for both keeps their order. */
+    bool joined = !command->capture && (!command->detach || streams->terminal_out) &&
+                  terminal_same_file(streams->output_fds[0], streams->output_fds[1]);
+    json_object_update_new(
+        request,
+        json_pack("{s:o, s:o, s:o, s:o, s:I, s:b, s:b, s:b, s:b, s:b, s:i, s:i, s:i}", "argv", argv,
+                  "cwd", json_bytes(folder), "env", json_bytes_list(&env), "terminal_env",
+                  terminal_variables(), "timeout_ms", (json_int_t)command->timeout_ms, "detach",
+                  command->detach, "capture", command->capture, "terminal_in", streams->terminal_in,
+                  "terminal_out", streams->terminal_out, "join_output", joined, "rows", window.rows,
+                  "columns", window.columns, "erase_key",
+                  streams->terminal_in ? terminal_key(VERASE) : 0));
+    return 0;
+}
+
+static int add_captured(const struct redil_box *box, json_t *result, struct error *err)
+{
+    for (int stream = 0; stream < 2; stream++) {
+        auto_close int fd = output_open(box->box.fd, json_get_uint(result, "command"), stream);
+        auto_buf struct buf text = { 0 };
+        int r = fd < 0 ? fd : fd_read_all(fd, SIZE_MAX / 2, &text);
+        if (r < 0 && r != -ENOENT)
+            return error_code(err, r, "read the command's %s", output_names[stream]);
+        json_object_set_new(result, output_names[stream], json_text_n(buf_str(&text), text.len));
+    }
+    return 0;
+}
+
+static int execute(struct redil_box *box, const struct redil_command *command, bool is_test,
+                   json_t **ret_result, struct error *err)
+{
+    struct streams streams = choose_streams(command);
+    auto_json json_t *request = json_pack("{s:b}", "test", is_test);
+    int r = describe(box, command, &streams, request, err);
+    if (r < 0 || (r = redil_box_start(box, is_test, err)) < 0)
+        return r;
+    if (command->detach)
+        return link_ask(box, "exec", take_ptr(&request), ret_result, err);
+    link_send(box, "exec", take_ptr(&request));
+    auto_json json_t *result = NULL;
+    if ((r = stream_run(box, &streams, &result, err)) < 0 ||
+        (command->capture && (r = add_captured(box, result, err)) < 0))
+        return r;
+    json_object_set_new(result, "denials", json_array());
+    handle_note_changes(box, result);
+    *ret_result = take_ptr(&result);
+    return 0;
+}
+
+int redil_box_exec(struct redil_box *box, const struct redil_command *command, json_t **ret_result,
+                   struct error *err)
+{
+    return execute(box, command, false, ret_result, err);
+}
+
+int redil_box_test(struct redil_box *box, const struct redil_command *how, json_t **ret_array,
+                   struct error *err)
+{
+    auto_policy struct policy policy = { 0 };
+    int r = handle_load_policy(box, &policy, err);
+    if (r < 0)
+        return r;
+    auto_json json_t *results = json_array();
+    for (size_t i = 0; i < policy.tests.count; i++) {
+        struct redil_command command = {
+            .argv = (const char *const[]){ "/bin/sh", "-c", policy.tests.items[i], NULL },
+            .capture = how->capture,
+            .output_to_stderr = how->output_to_stderr,
+            .no_input = true,
+        };
+        json_t *result = NULL;
+        if ((r = execute(box, &command, true, &result, err)) < 0)
+            return r;
+        const char *outcome = json_get_str(result, "outcome");
+        bool is_cut_short =
+            json_get_bool(result, "interrupted") || strcmp(outcome, "cancelled") == 0;
+        json_set_text(result, "test", policy.tests.items[i]);
+        json_object_set_new(result, "passed",
+                            json_boolean(json_get_uint(result, "exit_code") == 0 && !is_cut_short));
+        json_array_append_new(results, result);
+        if (is_cut_short)
+            break;
+    }
+    *ret_array = take_ptr(&results);
+    return 0;
+}

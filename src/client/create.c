@@ -1,0 +1,105 @@
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "client/link.h"
+#include "policy/policy.h"
+#include "store/checkout.h"
+
+static int launch(struct redil *redil, json_t *request, struct redil_box **ret_box,
+                  struct error *err)
+{
+    auto_box struct redil_box *box = handle_new(redil);
+    auto_json json_t *reply = NULL;
+    int r = link_fork(box, err);
+    if (r < 0 || (r = link_ask(box, "create", json_incref(request), &reply, err)) < 0) {
+        link_close(box, true);
+        return r;
+    }
+    box->tied = json_get_bool(request, "tied");
+    if ((r = box_open(&redil->store, json_get_str(reply, "id"), &box->box, err)) < 0)
+        return r;
+    box->label = box_label(&box->box);
+    *ret_box = take_ptr(&box);
+    return 0;
+}
+
+static int check_options(const struct redil *redil, const struct redil_create *options,
+                         struct error *err)
+{
+    const char *clash = options->workspace   ? "--workspace"
+                        : options->ref       ? "--ref"
+                        : options->pinned    ? "--pinned"
+                        : options->read_only ? "--read-only"
+                                             : NULL;
+    if (options->no_workspace && clash)
+        return error_set(err, EINVAL, "%s can't be used with --no-workspace; leave one out", clash);
+    for (size_t i = 0; options->labels && i < options->labels->count; i++) {
+        const char *label = options->labels->items[i];
+        if (label[0] == '=' || !strchr(label, '=') || !text_is_utf8(label, strlen(label)))
+            return error_set(err, EINVAL, "the label '%s' is not text of the form KEY=VALUE",
+                             label);
+    }
+    return options->name ? box_check_name(&redil->store, options->name, err) : 0;
+}
+
+/* `*ret_folder` is the checkout that the sandbox belongs to, if there is one on this host. */
+static int find_folder(const struct redil_create *options, char **ret_folder, struct error *err)
+{
+    if (!options->workspace || checkout_is_url(options->workspace)) {
+        int r = checkout_around(".", ret_folder, NULL, err);
+        return options->workspace || options->no_workspace ? 0 : r;
+    }
+    struct stat st;
+    *ret_folder = realpath(options->workspace, NULL);
+    if (*ret_folder && stat(*ret_folder, &st) == 0 && S_ISDIR(st.st_mode))
+        return 0;
+    int r = error_code(err, *ret_folder ? ENOTDIR : errno, "use '%s' as the workspace",
+                       options->workspace);
+    error_hint(err, "give --workspace a folder, or the URL of a git repository");
+    return r;
+}
+
+int redil_box_create(struct redil *redil, const struct redil_create *options,
+                     struct redil_box **ret_box, struct error *err)
+{
+    auto_free char *folder = NULL;
+    int r = check_options(redil, options, err);
+    if (r < 0 || (r = find_folder(options, &folder, err)) < 0)
+        return r;
+    bool is_remote = options->workspace && checkout_is_url(options->workspace);
+    const char *checkout = is_remote || options->no_workspace ? NULL : folder;
+    struct policy_sources sources = { checkout, redil->store.fd,
+                                      options->policy ? options->policy
+                                                      : &(struct policy_flags){ 0 } };
+    auto_policy struct policy policy = { 0 };
+    if ((r = policy_load(&sources, &policy, err)) < 0)
+        return r;
+    auto_json json_t *request = json_pack(
+        "{s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:b, s:b, s:b, s:b}", "policy",
+        policy_to_json(&policy), "name", json_bytes(options->name), "origin", json_bytes(folder),
+        "workspace", json_bytes(is_remote ? options->workspace : checkout), "ref",
+        json_bytes(options->ref), "task", json_bytes(options->task), "project",
+        json_bytes(options->project), "labels",
+        json_bytes_list(options->labels ? options->labels : &(struct strv){ 0 }), "backend",
+        json_bytes(options->backend), "template", json_bytes(options->template_name),
+        "has_workspace", !options->no_workspace, "pinned", options->pinned, "read_only",
+        options->read_only, "tied", options->tied);
+    return launch(redil, request, ret_box, err);
+}
+
+int redil_box_create_like(struct redil_box *model, struct redil_box **ret_box, struct error *err)
+{
+    const struct box_meta *meta = &model->box.meta;
+    auto_policy struct policy policy = { 0 };
+    int r = handle_load_policy(model, &policy, err);
+    if (r < 0)
+        return r;
+    auto_json json_t *request = json_pack(
+        "{s:o, s:s, s:O, s:o, s:o, s:o, s:b, s:b}", "policy", policy_to_json(&policy), "like",
+        model->box.id, "template_view", meta->template_view, "project", json_bytes(meta->project),
+        "backend", json_bytes(meta->backend), "template", json_bytes(meta->template_name),
+        "has_workspace", meta->has_workspace, "tied", true);
+    return launch(model->redil, request, ret_box, err);
+}

@@ -1,0 +1,166 @@
+/* The doctor trusts no setting or version number: it starts a real sandbox, and looks at that. */
+#include <fcntl.h>
+#include <string.h>
+#include <sys/statvfs.h>
+
+#include "base/error.h"
+#include "base/io.h"
+#include "base/path.h"
+#include "base/spawn.h"
+#include "base/tree.h"
+#include "base/units.h"
+#include "client/handle.h"
+#include "policy/policy.h"
+
+#define CGROUP_FIX                                                                                 \
+    "on a host with systemd and cgroup v2, setting a limit makes redil ask for a scope of its "    \
+    "own (for cpus, user@.service needs Delegate=cpu); elsewhere set REDIL_CGROUP to a v2 "        \
+    "cgroup that was delegated to you, or run as root"
+
+enum {
+    LOW_SPACE_BYTES = 1 << 30,
+    VERSION_MAX_BYTES = 4096,
+};
+
+static void add_check(json_t *checks, const char *name, bool ok, const char *detail,
+                      const char *fix)
+{
+    json_array_append_new(checks, json_pack("{s:s, s:b, s:o, s:o}", "name", name, "ok", ok,
+                                            "detail", json_text(detail), "fix",
+                                            json_text(ok || !fix || !*fix ? NULL : fix)));
+}
+
+static int make_sample(char **ret_folder, struct error *err)
+{
+    const char *parent = getenv("TMPDIR");
+    char *folder = path_join(parent && parent[0] == '/' ? parent : "/tmp", "redil-doctor-XXXXXX");
+    if (!mkdtemp(folder)) {
+        int r = error_errno(err, "create '%s'", folder);
+        free(folder);
+        return r;
+    }
+    *ret_folder = folder;
+    auto_free char *file = path_join(folder, "sample");
+    int r = file_write_at(AT_FDCWD, file, 0644, "sample\n", strlen("sample\n"));
+    return r < 0 ? error_code(err, r, "write '%s'", file) : 0;
+}
+
+static int try_sandbox(struct redil *redil, const char *folder, json_t **ret_described,
+                       struct error *err)
+{
+    /* Set, because only then is systemd asked for a scope. */
+    struct policy_flags flags = { .limits[LIMIT_PROCESSES] = "64" };
+    struct redil_create options = { .workspace = folder, .policy = &flags, .tied = true };
+    auto_box struct redil_box *box = NULL;
+    int r = redil_box_create(redil, &options, &box, err);
+    if (r < 0)
+        return r;
+    struct redil_command command = {
+        .argv = (const char *const[]){ "/bin/sh", "-c", "echo more >> sample", NULL },
+        .capture = true,
+        .no_input = true,
+    };
+    auto_json json_t *result = NULL;
+    r = redil_box_exec(box, &command, &result, err);
+    if (r == 0 && json_get_uint(redil_box_changes(box), "modified") != 1)
+        r = error_set(err, EIO, "a trial command changed nothing: %s%s",
+                      json_get_str(result, "message"), json_get_str(result, "stderr"));
+    if (r == 0)
+        r = redil_box_inspect(box, ret_described, err);
+    struct error later = { 0 };
+    if (redil_box_stop(box, &later) < 0 || redil_box_remove(box, true, true, &later) < 0)
+        redil_notice(redil, later.text);
+    return r;
+}
+
+static bool apparmor_restricts(void)
+{
+    auto_buf struct buf value = { 0 };
+    return file_read_at(AT_FDCWD, "/proc/sys/kernel/apparmor_restrict_unprivileged_userns", 16,
+                        &value) == 0 &&
+           buf_str(&value)[0] == '1';
+}
+
+static void check_failure(json_t *checks, const struct error *err)
+{
+    bool is_apparmor = strstr(err->hint, "AppArmor") != NULL;
+    auto_free char *fix =
+        !is_apparmor
+            ? xstrdup(err->hint)
+            : xasprintf("%s: redil doctor --apparmor | sudo tee /etc/apparmor.d/redil && sudo "
+                        "apparmor_parser -r /etc/apparmor.d/redil",
+                        apparmor_restricts()
+                            ? "AppArmor restricts user namespaces here; load redil's profile"
+                            : "in a container, allow user namespaces in its seccomp and AppArmor "
+                              "profiles; on a host that restricts them with AppArmor, load ours");
+    add_check(checks, "sandbox", false, err->text, fix);
+}
+
+static void check_controls(json_t *checks, const json_t *controls)
+{
+    static const struct {
+        enum control control;
+        const char *otherwise, *fix;
+    } explained[] = {
+        { CONTROL_LANDLOCK, "absent: the namespaces stand without their second layer",
+          "use Linux 5.19 or later, with 'landlock' in its lsm= list" },
+        { CONTROL_MEMORY, "watched: polled, so a command can overshoot briefly", CGROUP_FIX },
+        { CONTROL_CPUS, "watched: kept to whole CPUs by affinity", "as for memory" },
+        { CONTROL_PROCESSES, "watched: held by RLIMIT_NPROC", "as for memory" },
+    };
+    for (size_t i = 0; i < ARRAY_LEN(explained); i++) {
+        const char *name = control_names[explained[i].control];
+        bool ok = strcmp(json_get_str(controls, name), "enforced") == 0;
+        bool follows_memory = explained[i].control > CONTROL_MEMORY &&
+                              strcmp(json_get_str(controls, "memory"), "enforced") == 0;
+        add_check(checks, name, ok, ok ? "enforced" : explained[i].otherwise,
+                  follows_memory ? CGROUP_FIX : explained[i].fix);
+    }
+}
+
+static void check_tools(json_t *checks, const struct store *store)
+{
+    auto_buf struct buf version = { 0 };
+    struct error err = { 0 };
+    struct spawn git = { .argv = (const char *const[]){ "git", "--version", NULL } };
+    bool has_git = spawn_run(&git, NULL, &version, VERSION_MAX_BYTES, &err) == 0;
+    buf_trim_end(&version);
+    add_check(checks, "git", has_git, has_git ? buf_str(&version) : err.text,
+              "install git, which diff and apply need");
+    struct statvfs fs = { 0 };
+    fstatvfs(store->fd, &fs);
+    uint64_t room = fs.f_bavail * fs.f_frsize;
+    auto_free char *detail =
+        xasprintf("%s, with %s free", store->path, units_size_about(room).text);
+    add_check(checks, "state", room >= LOW_SPACE_BYTES, detail,
+              "free space there ('redil purge' destroys old sandboxes), or set REDIL_HOME");
+}
+
+int redil_doctor(struct redil *redil, json_t **ret_report, struct error *err)
+{
+    auto_free char *folder = NULL;
+    auto_json json_t *described = NULL;
+    int r = make_sample(&folder, err);
+    struct error failure = { 0 };
+    bool works = r == 0 && try_sandbox(redil, folder, &described, &failure) == 0;
+    if (folder)
+        tree_remove(AT_FDCWD, folder);
+    if (r < 0)
+        return r;
+    json_t *checks = json_array();
+    json_t *controls = json_object_get(described, "controls");
+    if (works) {
+        add_check(checks, "sandbox", true, "filesystem, network and syscalls are enforced", NULL);
+        bool has_overlay = strcmp(json_get_str(described, "mode"), "overlay") == 0;
+        add_check(checks, "overlay", has_overlay,
+                  has_overlay ? "workspaces are copy-on-write" : "each workspace is a whole copy",
+                  "set REDIL_HOME to a folder on ext4, XFS or Btrfs");
+        check_controls(checks, controls);
+    } else {
+        check_failure(checks, &failure);
+    }
+    check_tools(checks, &redil->store);
+    *ret_report =
+        json_pack("{s:b, s:O?, s:o}", "ok", works, "controls", controls, "checks", checks);
+    return 0;
+}

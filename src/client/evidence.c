@@ -1,0 +1,81 @@
+#include <fcntl.h>
+
+#include "audit/log.h"
+#include "audit/output.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/io.h"
+#include "client/link.h"
+
+enum {
+    FOLLOW_INTERVAL_MS = 50,
+    OUTPUT_PIECE_BYTES = 64 * 1024,
+};
+
+static int try_record(struct redil_box *box, const char *type, const json_t *fields,
+                      struct error *err)
+{
+    if (link_connect(box) == 0)
+        return link_ask(box, "record", json_pack("{s:s, s:O?}", "type", type, "fields", fields),
+                        NULL, err);
+    auto_close int lock_fd = box_try_lock(&box->box);
+    if (lock_fd < 0)
+        return error_code(err, lock_fd, "lock the log");
+    auto_audit_log struct audit_log log = AUDIT_LOG_EMPTY;
+    int r = audit_open(box->box.fd, &log, err);
+    if (r < 0)
+        return r;
+    audit_add(&log, type, 0, fields);
+    return audit_flush(&log, err);
+}
+
+int redil_box_record(struct redil_box *box, const char *type, const json_t *fields,
+                     struct error *err)
+{
+    for (uint64_t since_ms = clock_monotonic_ms();;) {
+        int r = try_record(box, type, fields, err);
+        if ((r != -ECONNRESET && r != -EWOULDBLOCK) || (r = link_pause(box, since_ms, err)) < 0)
+            return r;
+    }
+}
+
+int redil_box_read_log(struct redil_box *box, bool follow,
+                       int (*visit)(const char *line, size_t len, void *context), void *context,
+                       struct error *err)
+{
+    auto_close int fd = openat(box->box.fd, AUDIT_EVENTS, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_errno(err, "open the log of sandbox %s", box->label.text);
+    for (uint64_t offset = 0;; clock_sleep_ms(FOLLOW_INTERVAL_MS)) {
+        /* Asked first, so that the last pass sees all that the keeper wrote. */
+        bool is_running = redil_box_is_running(box);
+        int r = audit_read(fd, &offset, UINT64_MAX, visit, context);
+        if (r < 0)
+            return error_code(err, r, "show the log");
+        if (!follow || !is_running)
+            return 0;
+    }
+}
+
+int redil_box_read_output(struct redil_box *box, uint64_t number,
+                          int (*visit)(const char *data, size_t len, int stream, void *context),
+                          void *context, struct error *err)
+{
+    for (int stream = 0; stream < 2; stream++) {
+        auto_close int fd = output_open(box->box.fd, number, stream);
+        char piece[OUTPUT_PIECE_BYTES];
+        int r = fd;
+        while (r >= 0 && (r = (int)fd_read_full(fd, piece, sizeof(piece))) > 0)
+            r = visit(piece, (size_t)r, stream, context);
+        if (r < 0 && r != -ENOENT)
+            return error_code(err, r, "show the command's %s", output_names[stream]);
+    }
+    return 0;
+}
+
+int redil_box_verify(struct redil_box *box, json_t **ret_verdict, struct error *err)
+{
+    /* A keeper that was killed may have been between the log and its head. */
+    redil_box_is_running(box);
+    return audit_verify(box->box.fd, ret_verdict, err);
+}

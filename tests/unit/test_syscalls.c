@@ -1,0 +1,137 @@
+/* Judges the seccomp filter offline, so that calls which can't be made here are covered too. */
+#include <linux/audit.h>
+#include <linux/seccomp.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#include "isolate/syscalls.h"
+#include "unit.h"
+
+#ifdef __x86_64__
+#define NATIVE AUDIT_ARCH_X86_64
+#define COMPAT AUDIT_ARCH_I386
+#else
+#define NATIVE AUDIT_ARCH_AARCH64
+#define COMPAT AUDIT_ARCH_ARM
+#endif
+
+#define ALLOWED SECCOMP_RET_ALLOW
+#define REFUSED(code) (SECCOMP_RET_ERRNO | (code))
+#define UPPER_BITS 0xdead00000000ULL
+#define X32_BIT 0x40000000
+
+static bool holds(const struct sock_filter *step, uint32_t value)
+{
+    switch (BPF_OP(step->code)) {
+    case BPF_JEQ:
+        return value == step->k;
+    case BPF_JGT:
+        return value > step->k;
+    case BPF_JGE:
+        return value >= step->k;
+    default:
+        assert_int_equal(BPF_OP(step->code), BPF_JSET);
+        return value & step->k;
+    }
+}
+
+static uint32_t judge_with(bool hold_renames, struct seccomp_data call)
+{
+    struct sock_fprog program = syscalls_filter(hold_renames);
+    auto_free struct sock_filter *steps = program.filter;
+    uint32_t value = 0;
+    for (size_t at = 0; at < program.len; at++) {
+        const struct sock_filter *step = &steps[at];
+        if (step->code == (BPF_RET | BPF_K))
+            return step->k;
+        if (step->code == (BPF_LD | BPF_W | BPF_ABS))
+            memcpy(&value, (char *)&call + step->k, sizeof(value));
+        else if (step->code == (BPF_JMP | BPF_JA))
+            at += step->k;
+        else
+            at += holds(step, value) ? step->jt : step->jf;
+    }
+    fail_msg("the filter runs off its end");
+    return 0;
+}
+
+#define judge(number, ...)                                                                         \
+    judge_with(false, (struct seccomp_data){ (number), NATIVE, 0, { __VA_ARGS__ } })
+
+static void only_native_numbers_pass(void **state)
+{
+    (void)state;
+    assert_int_equal(judge(SYS_read, 0), ALLOWED);
+    for (int number = 0; number < 1024; number++) {
+        assert_int_equal(judge(number | X32_BIT, 0), REFUSED(ENOSYS));
+        assert_int_equal(judge_with(false, (struct seccomp_data){ number, COMPAT }),
+                         REFUSED(ENOSYS));
+    }
+}
+
+static void new_and_risky_calls_look_absent(void **state)
+{
+    (void)state;
+    const int absent[] = {
+        SYS_io_uring_setup, SYS_io_uring_enter,  SYS_clone3,           SYS_bpf,
+        SYS_userfaultfd,    SYS_keyctl,          SYS_fsopen,           SYS_open_tree,
+        SYS_pidfd_getfd,    SYS_perf_event_open, SYS_open_by_handle_at
+    };
+    for (size_t i = 0; i < ARRAY_LEN(absent); i++)
+        assert_int_equal(judge(absent[i], 0), REFUSED(ENOSYS));
+    for (int number = SYS_clone3; number < 4096; number++)
+        assert_int_not_equal(judge(number, 0), REFUSED(EPERM));
+}
+
+static void nothing_can_be_typed_into_a_terminal(void **state)
+{
+    (void)state;
+    assert_int_equal(judge(SYS_ioctl, 0, TIOCGWINSZ), ALLOWED);
+    assert_int_equal(judge(SYS_ioctl, 0, TIOCSTI), REFUSED(EPERM));
+    assert_int_equal(judge(SYS_ioctl, 0, TIOCSTI | UPPER_BITS), REFUSED(EPERM));
+    assert_int_equal(judge(SYS_ioctl, 0, TIOCLINUX | UPPER_BITS), REFUSED(EPERM));
+}
+
+static void no_namespace_can_be_made(void **state)
+{
+    (void)state;
+    assert_int_equal(judge(SYS_clone, CLONE_VM | CLONE_THREAD), ALLOWED);
+    assert_int_equal(judge(SYS_unshare, CLONE_FILES), ALLOWED);
+    assert_int_equal(judge(SYS_clone, CLONE_NEWUSER), REFUSED(EPERM));
+    assert_int_equal(judge(SYS_unshare, CLONE_NEWUSER | UPPER_BITS), REFUSED(EPERM));
+}
+
+static void only_usual_sockets_open(void **state)
+{
+    (void)state;
+    assert_int_equal(judge(SYS_socket, AF_UNIX, SOCK_STREAM, 0), ALLOWED);
+    assert_int_equal(judge(SYS_socket, AF_INET6, SOCK_DGRAM, IPPROTO_UDP), ALLOWED);
+    assert_int_equal(judge(SYS_socket, AF_NETLINK, SOCK_RAW, 0), ALLOWED);
+    assert_int_equal(judge(SYS_socket, AF_VSOCK | UPPER_BITS), REFUSED(EAFNOSUPPORT));
+    assert_int_equal(judge(SYS_socket, AF_ALG), REFUSED(EAFNOSUPPORT));
+    assert_int_equal(judge(SYS_socket, AF_INET, SOCK_STREAM, IPPROTO_SCTP),
+                     REFUSED(EPROTONOSUPPORT));
+}
+
+static void renames_are_held_only_on_request(void **state)
+{
+    (void)state;
+    struct seccomp_data call = { SYS_renameat2, NATIVE };
+    assert_int_equal(judge_with(true, call), SECCOMP_RET_USER_NOTIF);
+    assert_int_equal(judge_with(false, call), ALLOWED);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_native_numbers_pass),
+        cmocka_unit_test(new_and_risky_calls_look_absent),
+        cmocka_unit_test(nothing_can_be_typed_into_a_terminal),
+        cmocka_unit_test(no_namespace_can_be_made),
+        cmocka_unit_test(only_usual_sockets_open),
+        cmocka_unit_test(renames_are_held_only_on_request),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
