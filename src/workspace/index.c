@@ -13,7 +13,7 @@ void index_done(struct index *index)
     *index = (struct index){ .hash = index->hash };
 }
 
-struct index_entry *index_add(struct index *index, const char *path, size_t path_len)
+struct index_entry *index_append(struct index *index, const char *path, size_t path_len)
 {
     struct index_entry *entry = ARRAY_APPEND(index->entries, index->count);
     entry->path = index->paths.len;
@@ -67,7 +67,7 @@ int index_read_tree(const char *checkout, const char *commit, bool with_folders,
         if (!tab || (size_t)(tab - line) < digits || !path_is_plain(tab + 1) ||
             !object_id_from_hex(index->hash, tab - digits, &version.id))
             return error_set(err, EBADMSG, "commit %s has a malformed entry: %.200s", commit, line);
-        index_add(index, tab + 1, strlen(tab + 1))->version = version;
+        index_append(index, tab + 1, strlen(tab + 1))->version = version;
     }
     return 0;
 }

@@ -31,7 +31,7 @@ struct index {
 #define auto_index auto_cleanup(index_done)
 
 void index_done(struct index *index);
-struct index_entry *index_add(struct index *index, const char *path, size_t path_len);
+struct index_entry *index_append(struct index *index, const char *path, size_t path_len);
 
 /* These fill an empty index whose `hash` is set. A missing index file reads as empty. */
 int index_read(const char *git_folder, struct index *index, struct error *err);

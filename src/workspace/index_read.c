@@ -67,7 +67,7 @@ static bool take_entry(struct reader *reader, uint64_t format, struct buf *path,
         take(reader, (size_t)(stat - reader->next) % INDEX_ALIGNMENT);
     buf_truncate(path, path->len - dropped);
     buf_add(path, name, len);
-    struct index_entry *entry = index_add(index, buf_str(path), path->len);
+    struct index_entry *entry = index_append(index, buf_str(path), path->len);
     entry->version.mode = (uint32_t)number_at(stat + INDEX_AT_MODE, 4);
     memcpy(entry->version.id.bytes, id, object_id_len(index->hash));
     entry->mtime_s = (uint32_t)number_at(stat + INDEX_AT_MTIME, 4);
@@ -155,7 +155,7 @@ static int compare_entries(const void *left, const void *right, void *index)
 
 static void add_copy(struct index *index, const char *path, struct index_entry entry)
 {
-    struct index_entry *added = index_add(index, path, strlen(path));
+    struct index_entry *added = index_append(index, path, strlen(path));
     entry.path = added->path;
     *added = entry;
 }
