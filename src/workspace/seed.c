@@ -58,7 +58,7 @@ static void describe_config(const struct seed_request *request, bool hides, stru
         buf_add_str(config, "\tobjectFormat = sha256\n");
     /* Git commits a tree with absent blobs only if some remote has promised them. */
     if (lacks_objects)
-        buf_add_str(config, "\tpartialClone = /run/redil/not-in-this-sandbox\n");
+        buf_add_str(config, "\tpartialClone = not-in-this-sandbox\n");
     if (repository->user_name || repository->user_email)
         buf_add_str(config, "[user]\n");
     add_setting(config, "name", repository->user_name);
