@@ -1,0 +1,124 @@
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "cli/cli.h"
+#include "cli/commands.h"
+#include "cli/merge_report.h"
+
+enum {
+    SHORT_COMMIT_LEN = 10
+};
+
+static size_t say_held(const json_t *report)
+{
+    const json_t *held = json_object_get(report, "held");
+    auto_strv struct strv flags = { 0 };
+    for (size_t i = 0; i < json_array_size(held); i++) {
+        const json_t *entry = json_array_get(held, i);
+        const char *commit = json_get_str(entry, "commit");
+        char *path = merge_report_path(entry);
+        cli_say("held %s: %s%s%.*s%s", path, json_get_str(entry, "reason"),
+                *commit ? " (in commit " : "", SHORT_COMMIT_LEN, commit, *commit ? ")" : "");
+        strv_add(&flags, "--accept");
+        strv_add_owned(&flags, path);
+    }
+    if (flags.count) {
+        auto_buf struct buf text = { 0 };
+        text_add_command(&text, strv_array(&flags));
+        cli_say("nothing was applied; once you have read %s, add: %s",
+                json_array_size(held) == 1 ? "that change" : "those changes", text.data);
+    }
+    return json_array_size(held);
+}
+
+static void say_conflicted(const struct redil_apply *apply, const json_t *report, const char *label)
+{
+    if (json_get_bool(report, "applied"))
+        cli_say("applied, with conflicts to resolve: lines are marked, and any other conflict "
+                "keeps the checkout's version");
+    else if (apply->conflicts)
+        cli_say("nothing was applied; 'redil diff --unapplied %s' shows the sandbox's side", label);
+    else
+        cli_say("nothing was applied; --conflicts writes conflict markers, and --branch NAME makes "
+                "a branch to merge");
+}
+
+static void say_outcome(const struct redil_apply *apply, const json_t *report, const char *label)
+{
+    size_t count = json_array_size(json_object_get(report, "changes"));
+    size_t conflicts = merge_report_say_conflicts(report);
+    if (say_held(report) > 0)
+        return;
+    if (conflicts)
+        say_conflicted(apply, report, label);
+    else if (apply->check && count)
+        cli_say("%zu file%s would apply cleanly", count, text_plural(count));
+    else if (!json_get_bool(report, "applied"))
+        cli_say("nothing new to apply");
+    else if (apply->branch)
+        cli_say("branch %s is at %.*s, with %zu file%s changed", apply->branch, SHORT_COMMIT_LEN,
+                json_get_str(report, "commit"), count, text_plural(count));
+    else
+        cli_say("applied %zu file%s to %s", count, text_plural(count),
+                json_get_str(report, "checkout"));
+}
+
+static bool is_file(const char *path)
+{
+    struct stat st;
+    return stat(path, &st) == 0 && S_ISREG(st.st_mode);
+}
+
+static int run_apply(const char *reference, const struct redil_apply *apply, bool json)
+{
+    struct error err = { 0 };
+    auto_session struct cli_session session = { 0 };
+    int r = cli_session_open(&session, reference, &err);
+    if (r == -ENOENT && is_file(reference))
+        return cli_refuse("'%s' is a file, and this version of redil can't apply a bundle; name a "
+                          "sandbox ('redil ls' lists them)",
+                          reference);
+    auto_json json_t *report = NULL;
+    if (r < 0 || redil_box_apply(session.box, apply, &report, &err) < 0)
+        return cli_fail(&err);
+    if (json)
+        cli_print_json(report);
+    else
+        say_outcome(apply, report, redil_box_label(session.box));
+    return json_get_bool(report, "ok") ? 0 : STATUS_NO;
+}
+
+int cmd_apply(int argc, char **argv)
+{
+    bool json = false;
+    auto_strv struct strv accepted = { 0 };
+    auto_strv struct strv paths = { 0 };
+    struct redil_apply apply = { .accepted = &accepted, .paths = &paths };
+    const struct cli_option options[] = {
+        { "check", NULL, "only say whether it would apply", .flag = &apply.check },
+        { "conflicts", NULL, "write conflict markers instead of refusing",
+          .flag = &apply.conflicts },
+        { "branch", "NAME", "make a branch, and leave the checkout's files alone",
+          .value = &apply.branch },
+        { "accept", "PATH", "take this held file too (may be repeated)", .list = &accepted },
+        { "json", NULL, "report as JSON", .flag = &json },
+        { 0 },
+    };
+    const struct cli_syntax syntax = {
+        "apply [OPTIONS] BOX [PATH...]",
+        "Merge what is new in a sandbox, or in these paths of it, into the checkout: all or "
+        "nothing.\nChanges outside the scope, and files that the host would run, are held until "
+        "accepted by name.",
+        options, 1, SIZE_MAX
+    };
+    auto_strv struct strv words = { 0 };
+    int status = cli_parse(&syntax, argc, argv, &words);
+    if (status != CLI_PROCEED)
+        return status;
+    if (apply.branch && apply.conflicts)
+        return cli_refuse("a branch starts from the base, so it has no conflicts; leave out "
+                          "--conflicts or --branch");
+    for (size_t i = 1; i < words.count; i++)
+        strv_add(&paths, words.items[i]);
+    return run_apply(words.items[0], &apply, json);
+}

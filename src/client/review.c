@@ -1,0 +1,236 @@
+/* The calls that run redil-review. What needs the keeper or the log is done on this side. */
+#include <fcntl.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/digest.h"
+#include "base/error.h"
+#include "base/io.h"
+#include "base/path.h"
+#include "base/places.h"
+#include "base/spawn.h"
+#include "base/tree.h"
+#include "client/dialog.h"
+#include "client/handle.h"
+#include "wire/channel.h"
+
+struct call {
+    const struct redil *redil;
+    const char *sandbox;
+    const char *operation;
+    json_t *options;            /* may be NULL */
+    int output_fd;              /* 0: none */
+    struct redil_box *receiver; /* takes the output as an archive, when asked to */
+};
+
+static void put_archive(const struct call *call, struct channel *channel)
+{
+    struct error err = { 0 };
+    int r = call->receiver
+                ? redil_box_put_archive(call->receiver, call->output_fd, call->operation, &err)
+                : error_set(&err, EPROTO, "no archive was expected");
+    auto_json json_t *answer = json_object();
+    if (r < 0)
+        json_object_set_new(answer, "error", json_from_error(&err));
+    dialog_send(channel, DIALOG_REPLY, answer);
+}
+
+/* NULL if redil-review ended without one. */
+static json_t *converse(const struct call *call, int socket_fd)
+{
+    struct channel *channel = dialog_open(socket_fd);
+    auto_json json_t *request = json_pack("{s:i, s:s, s:s}", "version", DIALOG_VERSION, "operation",
+                                          call->operation, "sandbox", call->sandbox);
+    json_object_update_missing(request, call->options);
+    dialog_send(channel, DIALOG_REQUEST, request);
+    json_t *reply = NULL;
+    while (dialog_receive(channel, &reply) == DIALOG_PUT) {
+        json_release(&reply);
+        put_archive(call, channel);
+    }
+    channel_free(channel);
+    return reply;
+}
+
+static pid_t start_helper(const struct call *call, int *ret_socket_fd, struct error *err)
+{
+    auto_free char *program = NULL;
+    int r = places_helper("redil-review", &program, err);
+    if (r < 0)
+        return r;
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(err, "make a socket pair");
+    auto_close int our_fd = ends[0];
+    auto_close int its_fd = ends[1];
+    auto_strv struct strv env = { 0 };
+    for (char **each = environ; each && *each; each++)
+        strv_add(&env, *each);
+    auto_free char *home = xasprintf("REDIL_HOME=%s", call->redil->store.path);
+    strv_set_variable(&env, home);
+    const char *const argv[] = { program, NULL };
+    struct spawn spawn = { .argv = argv,
+                           .envp = strv_array(&env),
+                           .stdin_fd = its_fd,
+                           .stdout_fd = call->output_fd,
+                           .stderr_fd = STDERR_FILENO };
+    pid_t pid = spawn_start(&spawn, err);
+    if (pid > 0)
+        *ret_socket_fd = take_fd(&our_fd);
+    return pid;
+}
+
+/* `ret_report` may be NULL. */
+static int run_helper(const struct call *call, json_t **ret_report, struct error *err)
+{
+    int socket_fd = -EBADF;
+    pid_t pid = start_helper(call, &socket_fd, err);
+    if (pid < 0)
+        return pid;
+    auto_json json_t *reply = converse(call, socket_fd);
+    int status = spawn_wait(pid);
+    auto_strv struct strv notices = { 0 };
+    json_get_bytes_list(reply, "notices", &notices);
+    for (size_t i = 0; i < notices.count; i++)
+        redil_notice(call->redil, notices.items[i]);
+    if (json_object_get(reply, "error"))
+        return json_to_error(json_object_get(reply, "error"), err);
+    json_t *report = json_object_get(reply, "report");
+    if (!report) {
+        int r = error_set(err, EIO, "redil-review ended early, with status %d", status);
+        error_hint(err, "run the command again; it first undoes whatever was left unfinished");
+        return r;
+    }
+    if (ret_report)
+        *ret_report = json_incref(report);
+    return 0;
+}
+
+static struct call call_for(const struct redil_box *box, const char *operation)
+{
+    return (struct call){ .redil = box->redil, .sandbox = box->box.id, .operation = operation };
+}
+
+/* The deed is done by now, so a log that won't take it is told of, not failed on. */
+static void record(struct redil_box *box, const char *type, const json_t *report,
+                   const char *const *keys)
+{
+    auto_json json_t *fields = json_object();
+    for (; *keys; keys++)
+        if (json_object_get(report, *keys))
+            json_object_set(fields, *keys, json_object_get(report, *keys));
+    struct error err = { 0 };
+    if (redil_box_record(box, type, fields, &err) == 0)
+        return;
+    auto_free char *text = xasprintf("the log is missing this '%s' event: %s", type, err.text);
+    redil_notice(box->redil, text);
+}
+
+int redil_box_diff(struct redil_box *box, const struct redil_diff *options, json_t **ret_report,
+                   struct error *err)
+{
+    auto_json json_t *fields =
+        json_pack("{s:i, s:b}", "format", (int)options->format, "unapplied", options->unapplied);
+    struct call call = call_for(box, "diff");
+    call.options = fields;
+    call.output_fd = options->output_fd;
+    return run_helper(&call, ret_report, err);
+}
+
+int redil_box_apply(struct redil_box *box, const struct redil_apply *options, json_t **ret_report,
+                    struct error *err)
+{
+    static const struct strv none = { 0 };
+    static const char *const logged[] = { "checkout", "final_tree", "changes", "conflicts",
+                                          "accepted", "branch",     "commit",  NULL };
+    auto_json json_t *fields =
+        json_pack("{s:b, s:b, s:o, s:o, s:o}", "check", options->check, "conflicts",
+                  options->conflicts, "branch", json_bytes(options->branch), "accepted",
+                  json_bytes_list(options->accepted ? options->accepted : &none), "paths",
+                  json_bytes_list(options->paths ? options->paths : &none));
+    struct call call = call_for(box, "apply");
+    call.options = fields;
+    int r = run_helper(&call, ret_report, err);
+    if (r == 0 && json_get_bool(*ret_report, "applied"))
+        record(box, "apply", *ret_report, logged);
+    return r;
+}
+
+/* A nameless file on the store's disk, since an archive can be larger than memory. */
+static int open_archive(const struct redil_box *box, struct error *err)
+{
+    auto_free char *name = xasprintf("archive-%s", digest_random(BOX_SHORT_ID_LEN).hex);
+    int fd = open_beneath(box->box.fd, name, O_RDWR | O_CREAT | O_EXCL, 0600);
+    if (fd < 0)
+        return error_code(err, fd, "make a file in '%s'", box->box.path);
+    unlinkat(box->box.fd, name, 0);
+    return fd;
+}
+
+int redil_box_sync(struct redil_box *box, json_t **ret_report, struct error *err)
+{
+    static const char *const logged[] = { "base", "changes", NULL };
+    auto_close int archive_fd = open_archive(box, err);
+    struct call call = call_for(box, "sync");
+    call.output_fd = archive_fd;
+    call.receiver = box;
+    int r = archive_fd < 0 ? archive_fd : run_helper(&call, ret_report, err);
+    if (r == 0 && json_get_bool(*ret_report, "ok"))
+        record(box, "sync", *ret_report, logged);
+    return r;
+}
+
+int redil_box_copy_changes(struct redil_box *from, struct redil_box *to, struct error *err)
+{
+    if (!from->box.meta.has_workspace)
+        return 0;
+    auto_close int archive_fd = open_archive(to, err);
+    struct call call = call_for(from, "pack");
+    call.output_fd = archive_fd;
+    auto_json json_t *report = NULL;
+    int r = archive_fd < 0 ? archive_fd : run_helper(&call, &report, err);
+    if (r < 0 || json_get_uint(report, "count") == 0)
+        return r;
+    return redil_box_put_archive(to, archive_fd, "patch", err);
+}
+
+/* With no patch to keep, redil-review is needed only if the agent left a folder unreadable. */
+static bool remove_directly(struct box *box)
+{
+    auto_close int lock_fd = box_try_lock(box);
+    struct error ignored;
+    box->meta.removed |= lock_fd >= 0;
+    return lock_fd >= 0 && tree_remove(box->fd, BOX_LAYERS) == 0 &&
+           box_save_meta(box, false, &ignored) == 0;
+}
+
+int redil_box_remove(struct redil_box *box, bool force, bool purge, struct error *err)
+{
+    static const char *const logged[] = { "final_tree", NULL };
+    if (!force && redil_box_is_running(box)) {
+        int r = error_set(err, EBUSY, "sandbox %s is running", box->label.text);
+        error_hint(err, "stop it first with 'redil stop %s', or add --force", box->label.text);
+        return r;
+    }
+    bool was_removed = box->box.meta.removed;
+    int r = redil_box_stop(box, err);
+    if (r < 0)
+        return r;
+    auto_json json_t *report = NULL;
+    struct call call = call_for(box, purge ? "purge" : "remove");
+    if ((purge || box->box.meta.has_workspace || !remove_directly(&box->box)) &&
+        (r = run_helper(&call, &report, err)) < 0)
+        return r;
+    box->box.meta.removed = true;
+    if (!purge && !was_removed)
+        record(box, "sandbox.remove", report, logged);
+    return 0;
+}
+
+int redil_purge_damaged(struct redil *redil, const char *reference, struct error *err)
+{
+    auto_cleanup(box_done) struct box box = BOX_EMPTY;
+    int r = box_find_folder(&redil->store, reference, &box, err);
+    struct call call = { .redil = redil, .sandbox = box.id, .operation = "purge" };
+    return r < 0 ? r : run_helper(&call, NULL, err);
+}

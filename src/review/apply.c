@@ -1,0 +1,107 @@
+#include "review/apply.h"
+
+#include "base/error.h"
+#include "review/changelist.h"
+#include "review/install.h"
+#include "review/journal.h"
+#include "review/operations.h"
+#include "review/typed.h"
+#include "review/worktree.h"
+
+/* Lists what is new among the paths that the user asked for, and reads their --accept flags. */
+static int select_changes(struct apply *apply, struct changes *selected, struct error *err)
+{
+    auto_strv struct strv known = { 0 };
+    changelist_add_paths(&apply->capture.changes, &known);
+    changelist_add_paths(&apply->ledger.applied, &known);
+    auto_strv struct strv paths = { 0 };
+    int r = typed_resolve(apply->review, &apply->typed_paths, &known, true, &paths, err);
+    if (r < 0 || (r = typed_resolve(apply->review, &apply->typed_accepted, &known, false,
+                                    &apply->holds.accepted, err)) < 0)
+        return r;
+    auto_changes struct changes unapplied = { 0 };
+    ledger_list_unapplied(&apply->ledger, &apply->capture.changes, &unapplied);
+    for (size_t i = 0; i < unapplied.count; i++) {
+        const struct change *change = &unapplied.items[i];
+        if (!paths.count || typed_covers(&paths, change->path))
+            changelist_add(selected, change->path, &change->before, &change->after);
+    }
+    return 0;
+}
+
+/* A conflict that markers can't show leaves its path unapplied, so that it comes up again. */
+static int commit_merge(struct apply *apply, const struct merge *merge, struct error *err)
+{
+    auto_changes struct changes merged = { 0 };
+    for (size_t i = 0; i < merge->count; i++) {
+        const struct step *step = &merge->steps[i];
+        const struct change *change = step->incoming;
+        if (step->conflict == CONFLICT_NONE || step->conflict == CONFLICT_LINES)
+            changelist_add(&merged, change->path, &change->before, &change->after);
+    }
+    if (merged.count == 0)
+        return 0;
+    ledger_advance(&apply->ledger, &merged);
+    return install_merge(apply->review, apply->checkout_fd, merge, &apply->ledger, err);
+}
+
+int apply_to_checkout(struct apply *apply, bool with_conflicts, json_t *report, struct error *err)
+{
+    auto_changes struct changes selected = { 0 };
+    int r = select_changes(apply, &selected, err);
+    if (r < 0)
+        return r;
+    auto_merge struct merge merge = merge_begin(&selected, "checkout", "sandbox");
+    r = worktree_plan(apply->review, apply->checkout_fd, &merge, err);
+    for (size_t i = 0; r == 0 && i < merge.count; i++) {
+        const struct step *step = &merge.steps[i];
+        if (step_writes(step))
+            r = holds_judge(&apply->holds, step->incoming->path, &step->result, NULL, err);
+    }
+    if (r < 0)
+        return r;
+    bool is_held = json_array_size(apply->holds.held) > 0;
+    bool is_clean = merge_describe(&merge, report) == 0;
+    bool goes_ahead = !apply->check && !is_held && (is_clean || with_conflicts);
+    if (goes_ahead && (r = commit_merge(apply, &merge, err)) < 0)
+        return r;
+    bool wrote = goes_ahead && json_array_size(json_object_get(report, "changes")) > 0;
+    json_object_set_new(report, "ok", json_boolean(!is_held && is_clean));
+    json_object_set_new(report, "applied", json_boolean(wrote));
+    return 0;
+}
+
+static void apply_done(struct apply *apply)
+{
+    holds_done(&apply->holds);
+    ledger_done(&apply->ledger);
+    capture_done(&apply->capture);
+    strv_done(&apply->typed_accepted);
+    strv_done(&apply->typed_paths);
+    fd_close(&apply->checkout_fd);
+}
+
+int operation_apply(struct review *review, const json_t *request, json_t *report, struct error *err)
+{
+    auto_cleanup(apply_done) struct apply apply = { review, -EBADF,
+                                                    json_get_bool(request, "check") };
+    json_get_bytes_list(request, "accepted", &apply.typed_accepted);
+    json_get_bytes_list(request, "paths", &apply.typed_paths);
+    int r = review_begin(review, err);
+    if (r < 0 || (r = apply.checkout_fd = review_lock_checkout(review, err)) < 0 ||
+        (r = journal_recover(review, apply.checkout_fd, err)) < 0 ||
+        (r = capture_take(review, &apply.capture, err)) < 0 ||
+        (r = capture_require_steady(review, &apply.capture, err)) < 0 ||
+        (r = ledger_load(review, &apply.ledger, err)) < 0 ||
+        (r = holds_begin(review, apply.checkout_fd, apply.capture.suspect, &apply.holds, err)) < 0)
+        return r;
+    json_set_text(report, "checkout", review->workspace.checkout);
+    json_set_text(report, "final_tree",
+                  object_id_to_hex(review->hash, &apply.capture.changes.tree).text);
+    json_object_set(report, "held", apply.holds.held);
+    auto_free char *branch = json_get_bytes(request, "branch");
+    r = branch ? apply_to_branch(&apply, branch, report, err)
+               : apply_to_checkout(&apply, json_get_bool(request, "conflicts"), report, err);
+    json_set_texts(report, "accepted", strv_array(&apply.holds.accepted));
+    return r;
+}

@@ -1,0 +1,27 @@
+/* hold.h - the changes that stay in the sandbox until the user accepts them by name. */
+#pragma once
+
+#include "policy/policy.h"
+#include "review/sensitive.h"
+
+struct holds {
+    const struct review *review;
+    int checkout_fd; /* borrowed */
+    struct policy policy;
+    struct sensitive sensitive;
+    bool suspect;
+    struct strv accepted; /* from typed_resolve */
+    json_t *held;         /* [{"path", "kind", "reason", "commit" if it is in one}] */
+    json_t *seen;         /* the paths in `held`, as keys */
+};
+
+#define auto_holds auto_cleanup(holds_done)
+
+int holds_begin(const struct review *review, int checkout_fd, bool suspect, struct holds *holds,
+                struct error *err);
+void holds_done(struct holds *holds);
+/* Adds to `held` unless `path` may take this version, whose content is in the blobs. `commit`
+ * names the agent's commit that makes the change, or is NULL. */
+int holds_judge(struct holds *holds, const char *path, const struct file_version *version,
+                const char *commit, struct error *err);
+bool holds_hides(const struct holds *holds, const char *path);

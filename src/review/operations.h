@@ -1,0 +1,18 @@
+/* operations.h - what redil-review can be asked. src/client/review.c writes the requests.
+ *
+ * Each fills `report`, an object, and returns 0 or -errno. Bulk output goes to stdout. */
+#pragma once
+
+#include "review/review.h"
+
+int operation_diff(struct review *review, const json_t *request, json_t *report, struct error *err);
+int operation_apply(struct review *review, const json_t *request, json_t *report,
+                    struct error *err);
+int operation_sync(struct review *review, const json_t *request, json_t *report, struct error *err);
+/* Writes the changes as an archive. */
+int operation_pack(struct review *review, const json_t *request, json_t *report, struct error *err);
+int operation_remove(struct review *review, const json_t *request, json_t *report,
+                     struct error *err);
+/* Needs only the sandbox's folder. */
+int operation_purge(struct review *review, const json_t *request, json_t *report,
+                    struct error *err);

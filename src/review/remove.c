@@ -1,0 +1,131 @@
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/io.h"
+#include "base/path.h"
+#include "base/tree.h"
+#include "review/capture.h"
+#include "review/history.h"
+#include "review/journal.h"
+#include "review/operations.h"
+#include "review/patch.h"
+
+/* In the sandbox's folder. */
+#define PATCH_FILE "changes.patch"
+
+enum {
+    LOCK_ATTEMPTS = 100,
+    LOCK_RETRY_MS = 10
+};
+
+/* Keeps a keeper from starting. Whoever only looks, or logs one event, soon lets go. */
+static int lock_box(const struct box *box, struct error *err)
+{
+    int fd = box_try_lock(box);
+    for (int attempt = 1; fd == -EWOULDBLOCK && attempt < LOCK_ATTEMPTS; attempt++) {
+        clock_sleep_ms(LOCK_RETRY_MS);
+        fd = box_try_lock(box);
+    }
+    if (fd != -EWOULDBLOCK)
+        return fd < 0 ? error_code(err, fd, "lock sandbox %s", box_label(box).text) : fd;
+    int r = error_set(err, EBUSY, "sandbox %s is in use", box_label(box).text);
+    error_hint(err, "try again once whatever started it has ended");
+    return r;
+}
+
+static int save_patch(const struct review *review, const struct changes *changes, struct error *err)
+{
+    static const char draft[] = REVIEW_SCRATCH "/" PATCH_FILE;
+    auto_close int patch_fd = patch_render(review, changes, REDIL_DIFF_PATCH, err);
+    if (patch_fd < 0)
+        return patch_fd;
+    auto_close int fd = open_beneath(review->fd, draft, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    int r = fd < 0 ? fd : fd_copy(patch_fd, fd);
+    if (r == 0 && ((changes->count && fsync(fd) < 0) ||
+                   renameat(review->fd, draft, review->box.fd, PATCH_FILE) < 0))
+        r = -errno;
+    return r < 0 ? error_code(err, r, "write " PATCH_FILE) : 0;
+}
+
+/* Returns 1 if there was any work to keep. */
+static int seal(struct review *review, json_t *report, struct error *err)
+{
+    auto_capture struct capture capture = { 0 };
+    auto_history struct history history = { 0 };
+    int r = capture_take(review, &capture, err);
+    if (r < 0 || (r = history_take(review, &history, err)) < 0 ||
+        (r = save_patch(review, &capture.changes, err)) < 0 ||
+        (r = history_seal(review, &history, err)) < 0 ||
+        (r = capture_seal(review, &capture, err)) < 0)
+        return r;
+    json_set_text(report, "final_tree", object_id_to_hex(review->hash, &capture.changes.tree).text);
+    if (history.problem)
+        review_notice(review, "the sandbox's commits can't be kept (%s); its patch is",
+                      history.problem);
+    return capture.changes.count || history.count;
+}
+
+static int destroy_layers(const struct box *box, bool purge, struct error *err)
+{
+    int r = tree_remove(box->fd, BOX_LAYERS);
+    if (r < 0)
+        return error_code(err, r, "delete '%s/" BOX_LAYERS "'", box->path);
+    return box->meta.has_workspace || purge ? workspace_release(box, purge, err) : 0;
+}
+
+int operation_remove(struct review *review, const json_t *request, json_t *report,
+                     struct error *err)
+{
+    (void)request;
+    struct box *box = &review->box;
+    /* The review's lock comes first, as it does for a `sync` that starts a keeper. */
+    int r = box->meta.has_workspace ? review_begin(review, err) : 0;
+    auto_close int lock_fd = r < 0 ? -EBADF : lock_box(box, err);
+    if (r == 0 && lock_fd < 0)
+        return lock_fd;
+    if (r == 0 && box->meta.has_workspace && !box->meta.removed)
+        r = seal(review, report, err);
+    if (r < 0) {
+        error_hint(err,
+                   "nothing was removed; 'redil purge %s' destroys it without keeping its patch",
+                   box_label(box).text);
+        return error_wrap(err, r, "keep the patch");
+    }
+    box->meta.removed = true;
+    if ((r = box_save_meta(box, r > 0, err)) < 0)
+        return r;
+    return destroy_layers(box, false, err);
+}
+
+/* Whether an interrupted apply took effect is recorded in the folder that is about to go. */
+static void settle_checkout(struct review *review)
+{
+    struct error ignored;
+    if (review_begin(review, &ignored) < 0)
+        return;
+    auto_close int checkout_fd = review_lock_checkout(review, &ignored);
+    if (checkout_fd >= 0)
+        journal_recover(review, checkout_fd, &ignored);
+}
+
+int operation_purge(struct review *review, const json_t *request, json_t *report, struct error *err)
+{
+    (void)request;
+    (void)report;
+    struct box *box = &review->box;
+    settle_checkout(review);
+    auto_close int lock_fd = lock_box(box, err);
+    if (lock_fd < 0)
+        return lock_fd;
+    /* So that an interruption leaves nothing that looks as if it could start. This may fail:
+     * purging is also how a full disk is mended. */
+    struct error problem = { 0 };
+    box->meta.removed = true;
+    if (box->meta.created_ms)
+        box_save_meta(box, false, &problem);
+    if (destroy_layers(box, true, &problem) < 0)
+        review_notice(review, "%s", problem.text);
+    return box_erase(box, err);
+}

@@ -1,0 +1,52 @@
+/* review.h - one sandbox, opened and locked for one review operation.
+ *
+ * redil-review runs outside the sandbox, with the user's access to the checkout. It trusts the
+ * request, the store and the checkout, and no name or byte that came from the sandbox.
+ * docs/review.md has the stored formats. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/json.h"
+#include "base/strv.h"
+#include "store/store.h"
+#include "workspace/changes.h"
+#include "workspace/workspace.h"
+
+struct channel;
+struct policy;
+
+/* In the sandbox's folder. */
+#define REVIEW_FOLDER "review"
+/* In that folder; lasts for one operation. */
+#define REVIEW_SCRATCH "scratch"
+
+struct review {
+    struct store store;
+    struct box box;
+    struct workspace workspace;
+    enum object_hash hash;
+    char *path; /* of REVIEW_FOLDER */
+    int fd;     /* the same; holds its lock */
+    mode_t user_umask;
+    struct channel *client;
+    struct strv notices;
+};
+
+#define REVIEW_EMPTY ((struct review){ .store = STORE_EMPTY, .box = BOX_EMPTY, .fd = -EBADF })
+
+/* Opens the workspace of review->box, and waits for any other operation on it to end. */
+int review_begin(struct review *review, struct error *err);
+/* Empties the scratch folder and lets the next operation in. */
+void review_end(struct review *review);
+void review_done(struct review *review);
+
+/* The policy that the sandbox was created with. */
+int review_load_policy(const struct review *review, struct policy *ret_policy, struct error *err);
+/* The checkout that `apply` writes to and `sync` reads, locked until the descriptor is closed. */
+int review_lock_checkout(const struct review *review, struct error *err);
+/* A nameless file, to write and read. */
+int review_open_scratch(const struct review *review, struct error *err);
+/* Something that the user should be told. */
+__attribute__((format(printf, 2, 3))) void review_notice(struct review *review, const char *format,
+                                                         ...);
