@@ -184,8 +184,8 @@ static int find_last(const struct store *store, struct box *ret_box, struct erro
     return r;
 }
 
-static int find_by_prefix(const struct store *store, const char *prefix, struct box *ret_box,
-                          struct error *err)
+static int find_by_prefix(const struct store *store, const char *prefix, bool with_meta,
+                          struct box *ret_box, struct error *err)
 {
     auto_strv struct strv ids = { 0 };
     int r = is_id_prefix(prefix) ? box_list_ids(store, &ids, err) : 0;
@@ -203,7 +203,7 @@ static int find_by_prefix(const struct store *store, const char *prefix, struct 
         match = ids.items[i];
     }
     if (match)
-        return box_open(store, match, ret_box, err);
+        return (with_meta ? box_open : box_open_folder)(store, match, ret_box, err);
     r = error_set(err, ENOENT, "there is no sandbox '%s'", prefix);
     error_hint(err, "'redil ls' lists them");
     return r;
@@ -216,7 +216,18 @@ int box_find(const struct store *store, const char *reference, struct box *ret_b
         return find_last(store, ret_box, err);
     int r = is_id(reference) ? box_open(store, reference, ret_box, err)
                              : open_by_name(store, reference, ret_box, err);
-    return r == -ENOENT ? find_by_prefix(store, reference, ret_box, err) : r;
+    return r == -ENOENT ? find_by_prefix(store, reference, true, ret_box, err) : r;
+}
+
+int box_find_folder(const struct store *store, const char *reference, struct box *ret_box,
+                    struct error *err)
+{
+    auto_free char *link = path_join(NAMES, reference);
+    auto_free char *id = NULL;
+    if (!strchr(reference, '/') && link_read_at(store->fd, link, &id) == 0 &&
+        box_open_folder(store, id, ret_box, err) == 0)
+        return 0;
+    return find_by_prefix(store, reference, false, ret_box, err);
 }
 
 int box_erase(const struct box *box, struct error *err)
