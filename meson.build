@@ -78,6 +78,14 @@ executable(
   install_dir: helper_dir,
 )
 
+executable(
+  'redil-review',
+  review_sources,
+  dependencies: [client, workspace],
+  install: true,
+  install_dir: helper_dir,
+)
+
 subdir('data')
 subdir('man')
 subdir('tests/unit')
