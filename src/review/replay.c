@@ -66,7 +66,6 @@ static int add_history(const struct review *review, struct import *import,
                 return r;
         }
         add_changes(import, &commit->changes);
-        import_printf(import, "\n");
         json_set_uint(marks, commit->id, i + 1);
     }
     return 0;

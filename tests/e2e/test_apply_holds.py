@@ -1,0 +1,86 @@
+"""What redil apply holds until it is accepted by name."""
+
+import shlex
+
+from harness import snapshot
+
+SENSITIVE = [".claude/settings.json", ".cursor/mcp.json", ".envrc", ".github/workflows/ci.yml",
+             ".gitlab-ci.yml", ".husky/pre-commit", ".mcp.json", ".pre-commit-config.yaml",
+             "bare/HEAD", "redil.yaml", "web/.VSCode/tasks.json"]
+
+
+def held(host, *flags):
+    report = host.json("apply", "--json", *flags, "last", status=1)
+    assert not report["applied"]
+    return {entry["path"]: entry["kind"] for entry in report["held"]}
+
+
+def accept(paths):
+    return [word for path in paths for word in ("--accept", path)]
+
+
+def test_files_that_would_run_on_the_host(host):
+    host.repo()
+    host.run(f"""for f in {' '.join(SENSITIVE)} .github/ISSUE.md .git/hooks/pre-commit; do
+                     mkdir -p $(dirname $f); echo '# agent' > $f
+                 done
+                 echo 'mounts: [{{from: {host.home}, to: /stolen}}]' > redil.yaml""")
+    before = snapshot(host.checkout, skip=())
+    policy = host.json("policy", "show", "--json")
+    assert held(host) == dict.fromkeys(SENSITIVE, "sensitive_path")
+    assert len(held(host, "--conflicts", *accept([".", ".github", "*"]))) == len(SENSITIVE)
+    assert list(held(host, *accept(SENSITIVE[1:]))) == SENSITIVE[:1]
+    assert snapshot(host.checkout, skip=()) == before
+    assert host.json("policy", "show", "--json") == policy
+
+    host.redil("apply", *accept(SENSITIVE), "last")
+    assert set(snapshot(host.checkout)) == {*SENSITIVE, ".github/ISSUE.md", "README"}
+    assert not (host.checkout / ".git/hooks/pre-commit").exists()
+    assert "redil trust" in host.run("ls /stolen", status=125).stderr
+
+
+def test_the_message_gives_flags_that_can_be_pasted(user_host):
+    host = user_host
+    host.repo()
+    host.run(r"""mkdir .vscode; cd .vscode
+                 touch "it's \$(here)" "$(printf 'two\nlines\033[2J')" "$(printf 'b\377')" """)
+    message = host.redil("apply", "last", status=1).stderr
+    assert "\033" not in message
+    host.redil("apply", "last", *shlex.split(message.split("add: ")[1]))
+    assert len(snapshot(host.checkout / ".vscode")) == 3
+
+
+def test_links(user_host):
+    host = user_host
+    host.repo({"d/file": "", "secret": ""})
+    host.sh("ln -s /etc out; git add -A; git commit -qm link")
+    host.run("""ln -s /etc/passwd absolute; ln -s ../.. d/up; ln -s .git/config own
+                ln -s out/passwd indirect; ln -s d .github; ln -s secret peek
+                ln -s ../d/file d/inside""", *host.policy("workspace: {hide: [secret]}"))
+    assert held(host) == {**dict.fromkeys(["absolute", "d/up", "own", "indirect", "peek"], "link"),
+                          ".github": "sensitive_path"}
+    host.redil("apply", "last", "d/inside")
+
+
+def test_scope_and_hidden_paths(user_host):
+    host = user_host
+    host.repo({"src/a": "", "docs/a": "", "docs/b": "", "other": ""})
+    host.run("echo x | tee src/a docs/a src/key; rm docs/b",
+             *host.policy("workspace: {scope: ['src/**'], hide: [src/key]}"))
+    assert held(host) == {"docs/a": "out_of_scope", "docs/b": "out_of_scope", "src/key": "hidden"}
+    assert held(host, *accept(["docs", "src"])) == {"src/key": "hidden"}
+    host.redil("apply", "last", "src/a")
+    host.redil("apply", "last", *accept(["docs", "src/key"]))
+    assert host.git("status", "--short") == " M docs/a\n D docs/b\n M src/a\n?? src/key\n"
+
+
+def test_files_that_the_checkouts_own_settings_point_at(user_host):
+    host = user_host
+    pointed_at = ["checks/pre-push", "conf/editor.json", "shared.cfg", "tools/lint", "tools/show"]
+    host.repo(dict.fromkeys([*pointed_at, "tools/other"], ""))
+    host.run(f"echo '# agent' | tee tools/other {' '.join(pointed_at)}")
+    host.redil("apply", "--check", "last")
+    host.sh("""ln -s ../../tools/lint .git/hooks/pre-commit; git config core.hooksPath checks
+               git config include.path ../shared.cfg; git config diff.x.textconv 'sh tools/show'
+               ln -s conf/editor.json .mcp.json""")
+    assert held(host) == dict.fromkeys(pointed_at, "sensitive_path")
