@@ -1,0 +1,12 @@
+scdoc = find_program('scdoc', native: true, required: false)
+if scdoc.found()
+  custom_target(
+    input: 'redil.1.scd',
+    output: 'redil.1',
+    command: scdoc,
+    feed: true,
+    capture: true,
+    install: true,
+    install_dir: get_option('mandir') / 'man1',
+  )
+endif

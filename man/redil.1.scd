@@ -1,0 +1,160 @@
+redil(1)
+
+# NAME
+
+redil - run an untrusted command in a disposable copy of a checkout
+
+# SYNOPSIS
+
+*redil run* [_options_] *--* _command_...
+
+*redil diff* _box_
+
+*redil apply* _box_
+
+# DESCRIPTION
+
+A command in a sandbox can build and test as it would outside. It can't touch
+the real checkout, read the rest of HOME, reach the network or exhaust the
+machine. What it changed comes out as a patch, and what it did as a log.
+
+_box_ is a name, an id, the start of an id, or *last*: the newest sandbox of this
+checkout. Sizes are written as 512M or 2G, and times as 500ms, 30s, 15m, 2h or
+7d. Every command takes *--help*, and each that reports takes *--json*.
+
+# COMMANDS
+
+*run* [_create options_] [*--rm*] *--* _command_...
+	Create a sandbox, run the command and then the declared tests, and stop it.
+	*--rm* destroys the workspace afterwards; the log and patch stay.
+
+*create* [_create options_]
+	Start a sandbox that stays up, and print its id.
+
+*exec* [*--cwd* _dir_] [*--env* _k_[=_v_]] [*--timeout* _t_] [*--detach*] _box_ *--* _command_...
+	Run a command in it, starting it if it is stopped.
+
+*shell* _box_
+	Open a shell in it.
+
+*attach* _box_ [_number_]
+	Rejoin a detached command. Ctrl-\\ leaves it again.
+
+*cp* [*--accept* _path_]... _source_ _destination_
+	Copy in or out; one side is _box_:_path_.
+
+*test* [*--clean*] _box_
+	Run the declared tests; with *--clean*, in a fresh sandbox that holds only
+	the base and the patch.
+
+*diff* [*--stat* | *--name-status*] [*--unapplied*] _box_
+	Show the change against the base, or the last apply, as a git patch.
+
+*apply* [*--check*] [*--conflicts*] [*--branch* _name_] [*--accept* _path_]... _box_ [_path_...]
+	Merge the change into the checkout, all or nothing, or make a branch of it.
+	Files outside the scope, and files that would run on the host, are held
+	until *--accept* names them.
+
+*sync* _box_
+	Merge the checkout's later changes into the sandbox.
+
+*ls* [*--label* _k_=_v_], *inspect* _box_
+	List sandboxes, or describe one.
+
+*log* [*--follow*] [*--output* _number_] _box_
+	Show the timeline, or one command's stored output.
+
+*verify* _box_
+	Check that the log is as it was written.
+
+*stop* _box_..., *start* _box_...
+	End every process, keeping the workspace and HOME; start again.
+
+*rm* [*--force*] _box_..., *purge* _box_...
+	Destroy the workspace and HOME; *purge* also destroys the log and patch.
+	Both take *--label* _k_=_v_.
+
+*policy check* _file_, *policy show*, *trust*
+	Check a policy file; show the policy in force; accept the checkout's
+	redil.yaml as it is now.
+
+*doctor* [*--apparmor*]
+	Say what this host enforces and how to mend the rest, or print the AppArmor
+	profile that Ubuntu 24.04 needs.
+
+# CREATE OPTIONS
+
+*--name* _n_, *--label* _k_=_v_, *--project* _p_, *--task* _text_, *--id-file* _file_
+	Name and describe the sandbox; write its id to a file.
+
+*--workspace* _dir_|_url_, *--no-workspace*
+	What to copy. The default is the git work tree around the current folder,
+	else that folder.
+
+*--ref* _rev_
+	Use that commit instead of the files as they are.
+
+*--pinned*
+	Share no ignored folder, and refuse a dirty checkout.
+
+*--read-only*
+	Make the workspace read-only.
+
+*--test* _command_
+	Declare a test, as shell text.
+
+*--policy* _file_, *--profile* _name_, *--template* _name_, *--backend* _name_
+	Add a policy file. The only profile is *default*, the only template *host*,
+	and the only back end *native*.
+
+*--env* _k_[=_v_]
+	Set a variable, or pass yours on.
+
+*--mount* _source_[:_destination_]
+	Show a file or folder, read-only.
+
+*--cache* cargo|go|maven|npm|pip
+	Show your downloads, copy-on-write and without credentials.
+
+*--memory* _size_, *--cpus* _n_, *--processes* _n_, *--disk* _size_
+	Limit the sandbox.
+
+*--timeout* _t_, *--stall* _t_
+	End a command after that long, or after that long with no output or CPU use.
+
+# EXIT STATUS
+
+*run*, *exec*, *shell* and *attach* give the command's own status; from *run*, 1 if
+it succeeded but a test failed. 124 is a timeout or stall, 126 a program that
+can't be run, 127 one that wasn't found, and 128 + N a signal (137 when killed
+for a limit).
+
+The others give 0 for yes and 1 for no: a conflict, a held file, a failed test
+or verification.
+
+From any command, 125 means that redil could not do it.
+
+# ENVIRONMENT
+
+*REDIL_HOME*
+	The state folder. The default is $XDG_STATE_HOME/redil.
+
+*REDIL_CGROUP*
+	A delegated v2 cgroup to make the sandboxes' cgroups in.
+
+*NO_COLOR*
+	Turns colour off.
+
+*REDIL_SANDBOX*
+	Set inside a sandbox, to its id.
+
+# FILES
+
+$XDG_CONFIG_HOME/redil/policy.yaml
+	The user's policy.
+
+redil.yaml
+	The checkout's policy, which needs *redil trust*.
+
+/etc/redil/policy.yaml
+	A ceiling that nothing widens.
