@@ -168,8 +168,8 @@ static int add_part(struct cache *cache, const struct origins *origins, const st
     if (fd < 0)
         return fd;
     mode_t mask = umask(0);
-    r = parallel_run((files->count + FILES_PER_JOB - 1) / FILES_PER_JOB, files->count, link_some,
-                     &(struct linking){ origins, files, fd }, err);
+    r = parallel_run((files->count + FILES_PER_JOB - 1) / FILES_PER_JOB, files->count,
+                     PACE_COMPUTING, link_some, &(struct linking){ origins, files, fd }, err);
     umask(mask);
     auto_buf struct buf list = { 0 };
     join_names(files, &list);

@@ -64,7 +64,7 @@ static bool is_in_full(const struct draft_node *file)
     return file->previous && !(file->previous->flags & NODE_IN_DELTA);
 }
 
-bool layer_delta_pays(const struct draft *draft, const struct manifest *full)
+static size_t count_in_full(const struct draft *draft)
 {
     size_t kept = 0;
     for (size_t i = 0; i < draft->folder_count; i++) {
@@ -72,6 +72,12 @@ bool layer_delta_pays(const struct draft *draft, const struct manifest *full)
         for (size_t j = 0; j < folder->count; j++)
             kept += !folder->nodes[j].folder && is_in_full(&folder->nodes[j]);
     }
+    return kept;
+}
+
+bool layer_delta_pays(const struct draft *draft, const struct manifest *full)
+{
+    size_t kept = count_in_full(draft);
     size_t total = full->header ? MAX_OF(draft->file_count, full->header->file_count) : 0;
     return kept && (total - kept) * 100 <= total * DELTA_MAX_PERCENT;
 }
@@ -227,7 +233,8 @@ int layer_fill(struct draft *draft, const struct layer_sources *sources, bool as
 {
     struct filling filling = { draft, sources, as_delta, layer_fd };
     mode_t mask = umask(0);
-    int r = parallel_run(draft->folder_count, draft->file_count, fill_folder, &filling, err);
+    size_t file_count = draft->file_count - (as_delta ? count_in_full(draft) : 0);
+    int r = parallel_run(draft->folder_count, file_count, PACE_READING, fill_folder, &filling, err);
     umask(mask);
     return r;
 }

@@ -46,15 +46,16 @@ static size_t count_cpus(void)
     return sched_getaffinity(0, sizeof(cpus), &cpus) == 0 ? (size_t)CPU_COUNT(&cpus) : 1;
 }
 
-int parallel_run(size_t count, size_t file_count, parallel_job *job, void *context,
-                 struct error *err)
+int parallel_run(size_t count, size_t file_count, enum parallel_pace pace, parallel_job *job,
+                 void *context, struct error *err)
 {
     struct team team = { count, job, context, err, 0, 0 };
     size_t wanted = MIN_OF(MIN_OF(file_count / FILES_PER_THREAD, count), THREADS_MAX);
-    size_t cpus = wanted > 1 ? count_cpus() : 1;
+    if (wanted > 1)
+        wanted = MIN_OF(wanted, count_cpus() * pace);
     pthread_t threads[THREADS_MAX];
     size_t started = 0;
-    while (started + 1 < MIN_OF(wanted, cpus) &&
+    while (started + 1 < wanted &&
            pthread_create(&threads[started], NULL, work_in_thread, &team) == 0)
         started++;
     work(&team);

@@ -347,5 +347,5 @@ int scan_compare(const struct scan *scan, struct draft *draft, struct error *err
 {
     struct comparison comparison = { scan, draft };
     return parallel_run(draft->folder_count, draft->previous->header ? draft->file_count : 0,
-                        compare_folder, &comparison, err);
+                        PACE_COMPUTING, compare_folder, &comparison, err);
 }
