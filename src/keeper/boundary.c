@@ -86,10 +86,10 @@ static int make_plan(const struct keeper *keeper, struct plan *plan, struct erro
         if ((r = add_mount(keeper, &keeper->policy.mounts[i], plan, err)) < 0)
             return r;
     plan_conceal(plan, keeper->store.path);
-    if (!keeper->box.meta.has_workspace)
-        return 0;
-    add_workspace(&keeper->workspace, plan);
-    return workspace_prepare_mount(&keeper->workspace, err);
+    if (keeper->box.meta.has_workspace)
+        add_workspace(&keeper->workspace, plan);
+    template_finish(plan);
+    return keeper->box.meta.has_workspace ? workspace_prepare_mount(&keeper->workspace, err) : 0;
 }
 
 static int check_required(unsigned required, const struct controls *controls, struct error *err)

@@ -45,6 +45,18 @@ static void add_names(struct plan *plan)
              "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n");
 }
 
+/* Scratch folders take memory, and a full one must leave enough to run the `rm` that helps. */
+static uint64_t scratch_bytes(const struct plan *plan)
+{
+    return plan->limits.value[LIMIT_MEMORY] - plan->limits.value[LIMIT_MEMORY] / 4;
+}
+
+static void add_tmp(struct plan *plan, const char *path)
+{
+    plan_add(plan, ENTRY_SCRATCH, path, NULL)->size_bytes =
+        MIN_OF(plan->limits.value[LIMIT_DISK], scratch_bytes(plan));
+}
+
 static void add_kernel_folders(struct plan *plan)
 {
     static const char *const links[][2] = {
@@ -54,7 +66,6 @@ static void add_kernel_folders(struct plan *plan)
         { "/dev/stderr", "/proc/self/fd/2" },
         { "/dev/ptmx", "pts/ptmx" },
         { "/etc/mtab", "/proc/self/mounts" },
-        { "/var/tmp", "/tmp" },
     };
     for (size_t i = 0; i < ARRAY_LEN(links); i++)
         plan_add(plan, ENTRY_LINK, links[i][0], links[i][1]);
@@ -63,11 +74,8 @@ static void add_kernel_folders(struct plan *plan)
     plan_add(plan, ENTRY_QUEUES, "/dev/mqueue", NULL)->optional = true;
     plan_add(plan, ENTRY_PROC, "/proc", NULL);
     plan_add(plan, ENTRY_SYS, "/sys", NULL)->optional = true;
-    /* Both take memory, and a full one must leave enough of it to run the `rm` that helps. */
-    uint64_t memory = plan->limits.value[LIMIT_MEMORY];
-    plan_add(plan, ENTRY_SCRATCH, "/tmp", NULL)->size_bytes =
-        MIN_OF(plan->limits.value[LIMIT_DISK], memory - memory / 4);
-    plan_add(plan, ENTRY_SCRATCH, "/dev/shm", NULL)->size_bytes = memory - memory / 4;
+    add_tmp(plan, "/tmp");
+    plan_add(plan, ENTRY_SCRATCH, "/dev/shm", NULL)->size_bytes = scratch_bytes(plan);
 }
 
 static int make_private_folder(const struct box *box, const char *path, mode_t mode,
@@ -141,4 +149,18 @@ int template_lay_out(const struct box *box, struct plan *plan, struct error *err
     for (size_t i = 0; r == 0 && i < json_array_size(caches); i++)
         r = add_cache(box, json_array_get(caches, i), i, plan, err);
     return r;
+}
+
+void template_finish(struct plan *plan)
+{
+    /* A link saves a mount, but nothing can be placed beneath one. */
+    for (size_t i = 0; i < plan->entry_count; i++) {
+        const char *rest = path_beneath(plan->entries[i].to, "/var/tmp");
+        if (!rest)
+            continue;
+        if (*rest)
+            add_tmp(plan, "/var/tmp");
+        return;
+    }
+    plan_add(plan, ENTRY_LINK, "/var/tmp", "/tmp");
 }

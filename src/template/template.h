@@ -29,6 +29,8 @@ int template_check_workspace(const char *folder, const char *store, struct error
 
 /* Adds the box's view to the plan, and makes the private folders that it needs. */
 int template_lay_out(const struct box *box, struct plan *plan, struct error *err);
+/* Adds what depends on all the other entries. Call it last. */
+void template_finish(struct plan *plan);
 /* HOME inside. The caller frees it. */
 char *template_home(const json_t *view);
 void template_environment(const json_t *view, struct strv *env);
