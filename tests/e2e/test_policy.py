@@ -16,7 +16,7 @@ workspace:
   hide:
     - "*.pem"
     - /top-only
-tests: [make test]
+tests: [test -d /data]
 mounts: [{from: /usr/share, to: /data}]
 env: {GREETING: "caf\u00e9 \\"#1\\"", EMPTY: "", NOTHING: "null"}
 limits: {memory: 512M, cpus: 0.1}

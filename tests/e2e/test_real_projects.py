@@ -25,7 +25,7 @@ class Project(NamedTuple):
 PROJECTS = {
     "zlib": Project(
         # Built apart, since configure otherwise rewrites tracked files.
-        test="mkdir -p out && cd out && CFLAGS=-O0 ../configure --static && make -j2 test",
+        test="mkdir -p out && cd out && CFLAGS=-O0 ../configure --static && make -j2 && make test",
         verdicts=r"^(?:.*\*\*\* zlib.*|\w+\(\).*|.*hello.*)$",
         ignored="/out/\n",
         change=r"""
