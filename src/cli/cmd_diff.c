@@ -1,7 +1,7 @@
-#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/lines.h"
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/commands.h"
@@ -48,19 +48,19 @@ static void print_for_terminal(FILE *text, bool colored)
 static int diff_to_terminal(struct redil_box *box, struct redil_diff *diff, json_t **ret_report,
                             struct error *err)
 {
-    diff->output_fd = memfd_create("diff", MFD_CLOEXEC);
-    FILE *text = diff->output_fd < 0 ? NULL : fdopen(diff->output_fd, "r");
+    auto_close int fd = diff->output_fd = memfd_create("diff", MFD_CLOEXEC);
+    int r = fd < 0 ? error_errno(err, "make room for the patch")
+                   : redil_box_diff(box, diff, ret_report, err);
+    if (r < 0)
+        return r;
+    auto_stream FILE *text = stream_from_start(fd);
     if (!text)
-        return error_errno(err, "make room for the patch");
-    int r = redil_box_diff(box, diff, ret_report, err);
-    if (r == 0 && fseek(text, 0, SEEK_SET) == 0)
-        print_for_terminal(text,
-                           diff->format == REDIL_DIFF_PATCH && cli_wants_color(STDOUT_FILENO));
-    fclose(text);
-    size_t ignored = r < 0 ? 0 : json_array_size(json_object_get(*ret_report, "ignored"));
+        return error_errno(err, "read the patch");
+    print_for_terminal(text, diff->format == REDIL_DIFF_PATCH && cli_wants_color(STDOUT_FILENO));
+    size_t ignored = json_array_size(json_object_get(*ret_report, "ignored"));
     if (ignored)
         cli_say("%zu ignored path%s left out; --json lists them", ignored, text_plural(ignored));
-    return r;
+    return 0;
 }
 
 int cmd_diff(int argc, char **argv)

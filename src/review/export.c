@@ -2,11 +2,11 @@
 
 #include <limits.h>
 #include <regex.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "base/io.h"
+#include "base/lines.h"
 #include "base/text.h"
 #include "review/blobs.h"
 #include "review/changelist.h"
@@ -218,17 +218,11 @@ int export_parse(const struct review *review, int fd, struct history *history, s
     /* No more than fast-import takes, which would leave a crash report in the user's repository. */
     static const char person[] =
         "^([^<>]* )?<[^<>]*> [0-9]{1,18} [+-]((0[0-9]|1[0-3])[0-9]{2}|1400)$";
-    struct reader reader = { .review = review };
-    lseek(fd, 0, SEEK_SET);
-    auto_close int own_fd = dup(fd);
-    if (regcomp(&reader.person, person, REG_EXTENDED | REG_NOSUB) != 0)
-        return error_set(err, ENOMEM, "there is no memory to read commits with");
-    reader.stream = own_fd < 0 ? NULL : fdopen(own_fd, "r");
-    int r = reader.stream ? read_stream(&reader, history, err) : error_errno(err, "read commits");
-    if (reader.stream) {
-        take_fd(&own_fd);
-        fclose(reader.stream);
-    }
+    auto_stream FILE *stream = stream_from_start(fd);
+    struct reader reader = { .review = review, .stream = stream };
+    if (!stream || regcomp(&reader.person, person, REG_EXTENDED | REG_NOSUB) != 0)
+        return error_errno(err, "read git's list of them");
+    int r = read_stream(&reader, history, err);
     regfree(&reader.person);
     free(reader.marks);
     return r;

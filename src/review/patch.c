@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "base/io.h"
+#include "base/lines.h"
+#include "base/text.h"
 #include "review/changelist.h"
 #include "review/confined.h"
 #include "review/import.h"
@@ -25,13 +27,12 @@ static void import_side(struct import *import, const struct changes *changes, bo
     }
 }
 
-/* `options` are words of ours for `git diff-tree`. */
+/* Appends to `output_fd`. `options` are words of ours for `git diff-tree`. */
 static int run_diff(const struct review *review, const struct changes *changes, const char *options,
-                    struct error *err)
+                    int output_fd, struct error *err)
 {
-    auto_close int output_fd = review_open_scratch(review, err);
-    if (output_fd < 0 || changes->count == 0)
-        return take_fd(&output_fd);
+    if (changes->count == 0)
+        return 0;
     auto_import struct import import = import_begin(review);
     import_side(&import, changes, false);
     import_side(&import, changes, true);
@@ -45,19 +46,84 @@ static int run_diff(const struct review *review, const struct changes *changes, 
     const char *const argv[] = { "/bin/sh", "-c", script, NULL };
     struct confined git = { .argv = argv, .input_fd = import.fd, .output_fd = output_fd };
     r = confined_run(review, &git, err);
-    if (r != 0)
-        return error_wrap(err, r < 0 ? r : -EIO, "compare the files with git");
-    lseek(output_fd, 0, SEEK_SET);
-    return take_fd(&output_fd);
+    return r == 0 ? 0 : error_wrap(err, r < 0 ? r : -EIO, "compare the files with git");
+}
+
+/* `git apply` refuses files in a folder that replaces a renamed link, so such a link is diffed by
+ * itself, as a deletion. */
+static int write_patch(const struct review *review, const struct changes *changes, int output_fd,
+                       struct error *err)
+{
+    auto_free bool *replaced = xcalloc(changes->count + 1, sizeof(bool));
+    for (size_t i = 0; i < changes->count; i++) {
+        const char *path = changes->items[i].path;
+        for (const char *end = strchr(path, '/'); end; end = strchr(end + 1, '/')) {
+            auto_free char *folder = xstrndup(path, (size_t)(end - path));
+            const struct change *above = changelist_find(changes, folder);
+            if (above && above->before.mode == MODE_LINK)
+                replaced[above - changes->items] = true;
+        }
+    }
+    auto_changes struct changes links = { 0 };
+    auto_changes struct changes others = { 0 };
+    for (size_t i = 0; i < changes->count; i++) {
+        const struct change *change = &changes->items[i];
+        changelist_add(replaced[i] ? &links : &others, change->path, &change->before,
+                       &change->after);
+    }
+    int r = run_diff(review, &links, "--patch --binary", output_fd, err);
+    return r < 0 ? r : run_diff(review, &others, "--patch --binary", output_fd, err);
+}
+
+/* Unless it is quoted, `git apply` misreads a header in which a folder's name ends with a space. */
+static int copy_quoting_headers(FILE *from, int to_fd)
+{
+    static const char start[] = "diff --git a/";
+    auto_free char *line = NULL;
+    size_t capacity = 0;
+    int r = 0;
+    for (ssize_t len; r == 0 && (len = getline(&line, &capacity, from)) > 0;) {
+        const char *names = text_starts_with(line, start) ? line + strlen(start) : "";
+        /* "NAME b/NAME\n", unless it is a rename, whose later lines give the names. */
+        size_t half = strstr(names, " /") ? (strlen(names) - 3) / 2 : 0;
+        if (half && text_starts_with(names + half, " b/") &&
+            strncmp(names, names + half + 3, half) == 0)
+            r = dprintf(to_fd, "diff --git \"a/%.*s\" \"b/%.*s\"\n", (int)half, names, (int)half,
+                        names) < 0
+                    ? -errno
+                    : 0;
+        else
+            r = fd_write_all(to_fd, line, (size_t)len);
+    }
+    return r == 0 && ferror(from) ? -EIO : r;
+}
+
+static int quote_headers(const struct review *review, int patch_fd, struct error *err)
+{
+    auto_close int fd = review_open_scratch(review, err);
+    if (fd < 0)
+        return fd;
+    auto_stream FILE *patch = stream_from_start(patch_fd);
+    int r = patch ? copy_quoting_headers(patch, fd) : -errno;
+    lseek(fd, 0, SEEK_SET);
+    return r < 0 ? error_code(err, r, "write the patch") : take_fd(&fd);
 }
 
 int patch_render(const struct review *review, const struct changes *changes,
                  enum redil_diff_format format, struct error *err)
 {
-    const char *options = format == REDIL_DIFF_STAT          ? "--stat"
-                          : format == REDIL_DIFF_NAME_STATUS ? "--name-status"
-                                                             : "--patch --binary";
-    return run_diff(review, changes, options, err);
+    auto_close int fd = review_open_scratch(review, err);
+    const char *listing = format == REDIL_DIFF_STAT ? "--stat" : "--name-status";
+    int r = fd < 0                       ? fd
+            : format == REDIL_DIFF_PATCH ? write_patch(review, changes, fd, err)
+                                         : run_diff(review, changes, listing, fd, err);
+    if (r < 0)
+        return r;
+    for (size_t i = 0; format == REDIL_DIFF_PATCH && i < changes->count; i++)
+        if (strstr(changes->items[i].path, " /"))
+            return quote_headers(review, fd, err);
+    lseek(fd, 0, SEEK_SET);
+    return take_fd(&fd);
 }
 
 void patch_summary_done(struct patch_summary *summary)
@@ -95,11 +161,13 @@ static bool parse_entry(const struct buf *text, size_t *at, const struct changes
 int patch_summarize(const struct review *review, const struct changes *changes,
                     struct patch_summary *summary, struct error *err)
 {
-    auto_close int fd = run_diff(review, changes, "--numstat -z", err);
-    if (fd < 0)
-        return fd;
+    auto_close int fd = review_open_scratch(review, err);
+    int r = fd < 0 ? fd : run_diff(review, changes, "--numstat -z", fd, err);
+    if (r < 0)
+        return r;
     auto_buf struct buf text = { 0 };
-    int r = fd_read_all(fd, SUMMARY_MAX_BYTES, &text);
+    lseek(fd, 0, SEEK_SET);
+    r = fd_read_all(fd, SUMMARY_MAX_BYTES, &text);
     if (r < 0)
         return error_code(err, r, "read git's summary of the changes");
     for (size_t at = 0; at < text.len;)

@@ -62,16 +62,26 @@ def test_links(user_host):
     host.redil("apply", "last", "d/inside")
 
 
-def test_scope_and_hidden_paths(user_host):
+def test_scope(user_host):
     host = user_host
     host.repo({"src/a": "", "docs/a": "", "docs/b": "", "other": ""})
-    host.run("echo x | tee src/a docs/a src/key; rm docs/b",
-             *host.policy("workspace: {scope: ['src/**'], hide: [src/key]}"))
-    assert held(host) == {"docs/a": "out_of_scope", "docs/b": "out_of_scope", "src/key": "hidden"}
-    assert held(host, *accept(["docs", "src"])) == {"src/key": "hidden"}
+    host.run("echo x | tee src/a docs/a; rm docs/b", *host.policy("workspace: {scope: ['src/**']}"))
+    assert held(host) == held(host, "--accept", ".") == dict.fromkeys(
+        ["docs/a", "docs/b"], "out_of_scope")
     host.redil("apply", "last", "src/a")
-    host.redil("apply", "last", *accept(["docs", "src/key"]))
-    assert host.git("status", "--short") == " M docs/a\n D docs/b\n M src/a\n?? src/key\n"
+    host.redil("apply", "last", "--accept", "docs")
+    assert host.git("status", "--short") == " M docs/a\n D docs/b\n M src/a\n"
+
+
+def test_hidden_path_is_in_no_patch_and_is_held_in_a_commit(user_host):
+    host = user_host
+    host.repo({"a": "", "key": "real\n"})
+    host.run("""echo x | tee a key
+                git update-index --cacheinfo 100644,$(git hash-object -w key),key
+                git commit -qm replace""", *host.policy("workspace: {hide: [key]}"))
+    assert held(host, "--branch", "work") == {"key": "hidden"}
+    host.redil("apply", "last")
+    assert host.git("status", "--short") == " M a\n"
 
 
 def test_files_that_the_checkouts_own_settings_point_at(user_host):

@@ -57,7 +57,8 @@ class Tree:
             self.add("mkdir {}", path)
             self.create(f"{path}/{self.random.choice(NAMES)}")
         elif kind == "link":
-            self.add("ln -s {} {}", self.random.choice(NAMES), path)
+            # No link can loop: git apply fails on a loop in the tree that it patches.
+            self.add("ln -s {} {}", self.random.choice(["", *(f"{name}~" for name in NAMES)]), path)
         else:
             mode = self.random.choice(["644", "644", "755"])
             self.add(f"printf '{self.content()}' > {{0}}; chmod {mode} {{0}}", path)
@@ -99,7 +100,9 @@ class Tree:
 
 def edit_and_look(host, box, script):
     """Runs the script in the sandbox, and returns the tree as seen from there."""
-    packed = host.exec(box, "sh -e; tar -c --exclude=./.git .", input=script, text=False).stdout
+    # Overlayfs may touch a folder when it is first listed, which tar would take for a change.
+    look = "sh -e; find . > /dev/null; tar -c --exclude=./.git ."
+    packed = host.exec(box, look, input=script, text=False).stdout
     seen = {}
     with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
         for member in archive:

@@ -24,6 +24,20 @@ def test_patch_has_binaries_modes_links_and_renames(host):
     assert patched == snapshot(host.checkout)
 
 
+def test_git_apply_takes_a_folder_that_ends_in_a_space_or_replaces_a_link(user_host):
+    host = user_host
+    host.write("space /tool", "x\n")
+    host.sh("ln -s target link")
+    host.repo()
+    edit = "chmod +x 'space /tool'; mv link moved; mkdir link; echo x > link/file"
+    host.run(edit)
+    host.sh(f"{edit}; git add -A")
+    expected = snapshot(host.checkout)
+    host.git("reset", "--hard")
+    host.git("apply", input=host.redil("diff", "last").stdout)
+    assert snapshot(host.checkout) == expected
+
+
 def test_json_lists_changes_and_what_was_ignored(user_host):
     host = user_host
     host.repo({".gitignore": "*.o\n", "a": "1\n", "old": LINES})
