@@ -10,6 +10,10 @@ bool redil_box_is_running(struct redil_box *box)
 
 static int try_start(struct redil_box *box, bool tied, struct error *err)
 {
+    /* One that this handle holds up and that has stopped all the same, for a limit or by the
+     * user, is not to be started behind their back. */
+    if (box->tied)
+        return 0;
     int r = link_connect(box);
     if (r == 0)
         return link_ask(box, "use", NULL, NULL, err);
@@ -41,11 +45,10 @@ int redil_box_stop(struct redil_box *box, struct error *err)
         if (r < 0)
             return r == -ENOENT ? 0 : error_code(err, r, "reach the keeper");
         auto_json json_t *reply = NULL;
-        bool is_ours = box->tied;
         r = link_ask(box, "stop", NULL, &reply, err);
         if (r == 0) {
             handle_note_changes(box, reply);
-            link_close(box, is_ours);
+            link_close(box, false);
         }
         if (r != -ECONNRESET || (r = link_pause(box, since_ms, err)) < 0)
             return r;

@@ -93,9 +93,13 @@ void shepherd_run(const struct init *init, const struct spawn_request *request,
         dup2(streams[1], 1) < 0 || dup2(streams[2], 2) < 0 ||
         (terminal >= 0 && ioctl(terminal, TIOCSCTTY, 0) < 0))
         fail(news_fd, STEP_STREAMS);
-    pid_t leader = fork();
+    /* Spares copying our pages. What the child changes before its exec, we never read again. */
+    bool will_exec = !(request->settings.flags & (SPAWN_PACK | SPAWN_UNPACK));
+    /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+    pid_t leader = will_exec ? vfork() : fork();
     if (leader == 0)
         become_command(init, request, news_fd);
+    /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
     if (leader < 0)
         fail(news_fd, STEP_FORK);
     for (int fd = 0; fd < 3; fd++)

@@ -1,7 +1,7 @@
 /* A build tool: prints the system call allowlist as BPF, since compiling it at each start would
- * take a millisecond. syscalls.c puts the checks on arguments in front of it. */
-#include <errno.h>
-#include <linux/filter.h>
+ * take a millisecond. libseccomp's own output has a step for each call, and the kernel's time to
+ * load a filter follows its length, so this searches runs of calls instead. syscalls.c loads the
+ * number and puts the checks on arguments in front. */
 #include <seccomp.h>
 #include <stdio.h>
 #include <string.h>
@@ -56,39 +56,75 @@ static char refused[] = "acct chroot clock_settime delete_module finit_module in
                         "kexec_load mount pivot_root reboot setdomainname sethostname setns "
                         "settimeofday swapoff swapon syslog umount2 vhangup";
 
-static int add_rules(scmp_filter_ctx filter, uint32_t action, char *names)
+enum verdict {
+    ABSENT,
+    ALLOWED,
+    REFUSED,
+    VERDICTS
+};
+
+enum {
+    NUMBERS = 1024,
+    JUMP_MAX = 255
+};
+
+/* Runs of numbers with one verdict. The last goes on for ever, and so covers x32's numbers. */
+struct runs {
+    unsigned first[NUMBERS];
+    enum verdict verdict[NUMBERS];
+    unsigned count;
+};
+
+static int mark(enum verdict *verdicts, enum verdict verdict, char *names)
 {
     for (const char *name = strtok(names, " "); name; name = strtok(NULL, " ")) {
         int number = seccomp_syscall_resolve_name(name);
-        /* Other negative numbers are calls that this architecture lacks. */
-        if (number == __NR_SCMP_ERROR ||
-            (number >= 0 && seccomp_rule_add(filter, action, number, 0) < 0)) {
-            fprintf(stderr, "libseccomp can't add a rule for %s\n", name);
+        if (number == __NR_SCMP_ERROR || number >= NUMBERS - 1) {
+            fprintf(stderr, "libseccomp has no usable number for %s\n", name);
             return -1;
         }
+        /* Other negative numbers are calls that this architecture lacks. */
+        if (number >= 0)
+            verdicts[number] = verdict;
     }
     return 0;
 }
 
+/* A binary search over runs [from, to), starting at step `at`. N runs take N - 1 steps, and one
+ * return for each verdict follows the last. */
+static void print_search(const struct runs *runs, unsigned from, unsigned to, unsigned at)
+{
+    if (to - from == 1)
+        return;
+    unsigned middle = (from + to) / 2;
+    unsigned returns = runs->count - 1;
+    unsigned below = middle - from == 1 ? returns + runs->verdict[from] : at + 1;
+    unsigned above = to - middle == 1 ? returns + runs->verdict[middle] : at + middle - from;
+    printf("    BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, %u, %u, %u),\n", runs->first[middle],
+           above - at - 1, below - at - 1);
+    print_search(runs, from, middle, at + 1);
+    print_search(runs, middle, to, at + middle - from);
+}
+
 int main(void)
 {
-    enum {
-        BINARY_TREE = 2
-    };
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
-    FILE *program = tmpfile();
-    if (!filter || !program ||
-        seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)) < 0 ||
-        seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE) < 0 ||
-        add_rules(filter, SCMP_ACT_ALLOW, allowed) < 0 ||
-        add_rules(filter, SCMP_ACT_ERRNO(EPERM), refused) < 0 ||
-        seccomp_export_bpf(filter, fileno(program)) < 0 || fseek(program, 0, SEEK_SET) < 0)
+    static enum verdict verdicts[NUMBERS];
+    if (mark(verdicts, ALLOWED, allowed) < 0 || mark(verdicts, REFUSED, refused) < 0)
+        return 1;
+    static struct runs runs;
+    for (unsigned number = 0; number < NUMBERS; number++) {
+        if (number > 0 && verdicts[number] == verdicts[number - 1])
+            continue;
+        runs.first[runs.count] = number;
+        runs.verdict[runs.count++] = verdicts[number];
+    }
+    if (runs.count + VERDICTS > JUMP_MAX)
         return 1;
     printf("#define ALLOWLIST_ARCH 0x%xU\n", seccomp_arch_native());
     printf("static const struct sock_filter allowlist[] = {\n");
-    for (struct sock_filter step; fread(&step, sizeof(step), 1, program) == 1;)
-        printf("    { 0x%x, %u, %u, 0x%xU },\n", step.code, step.jt, step.jf, step.k);
-    printf("};\n");
-    seccomp_release(filter);
-    return fclose(program) != 0 || fflush(stdout) != 0;
+    print_search(&runs, 0, runs.count, 0);
+    printf("    BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),\n"
+           "    BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),\n"
+           "    BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),\n};\n");
+    return fflush(stdout) != 0;
 }

@@ -31,6 +31,9 @@ struct backend {
     /* Returns once init is confined and running. */
     int (*await)(struct instance *instance, struct error *err);
     struct limit_counters (*read_counters)(const struct instance *instance);
+    /* For a sandbox with no workload left: begins `destroy`, and does what of it the host would
+     * notice if the keeper were killed before the rest. */
+    void (*retire)(struct instance *instance);
     /* Returns once every process inside has ended and all that `start` made is gone. */
     void (*destroy)(struct instance *instance);
     /* Removes what a keeper that was killed left behind, as noted in the plan's state folder. */

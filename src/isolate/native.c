@@ -163,6 +163,13 @@ static struct limit_counters native_read_counters(const struct instance *instanc
     return cgroups_read_counters(&((const struct native *)instance)->cgroups);
 }
 
+static void native_retire(struct instance *instance)
+{
+    struct native *native = (struct native *)instance;
+    kill(native->pid, SIGKILL);
+    cgroups_destroy(&native->cgroups);
+}
+
 static void native_destroy(struct instance *instance)
 {
     struct native *native = (struct native *)instance;
@@ -182,6 +189,7 @@ const struct backend native_backend = {
     .start = native_start,
     .await = native_await,
     .read_counters = native_read_counters,
+    .retire = native_retire,
     .destroy = native_destroy,
     .sweep = cgroups_sweep,
 };

@@ -1,5 +1,6 @@
 #include "isolate/syscalls.h"
 
+#include <errno.h>
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>

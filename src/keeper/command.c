@@ -247,6 +247,14 @@ void command_report(struct keeper *keeper, struct command *command)
     take_ptr(&command->client)->command = NULL;
 }
 
+bool commands_are_busy(const struct keeper *keeper)
+{
+    for (const struct command *command = keeper->commands; command; command = command->next)
+        if (!command->gone && !command->report.alone)
+            return true;
+    return false;
+}
+
 void commands_prune(struct keeper *keeper)
 {
     for (struct command **link = &keeper->commands; *link;) {

@@ -12,5 +12,7 @@ void command_exited(struct keeper *keeper, struct command *command,
                     const struct exit_report *report);
 /* Logs its end and answers its client. */
 void command_report(struct keeper *keeper, struct command *command);
+/* Whether any still has a process. */
+bool commands_are_busy(const struct keeper *keeper);
 /* Forgets those that have been reported and have no process left. */
 void commands_prune(struct keeper *keeper);

@@ -164,10 +164,8 @@ static void serve(struct keeper *keeper)
     }
 }
 
-static void stop(struct keeper *keeper)
+static void log_stop(struct keeper *keeper)
 {
-    chore_cancel(&keeper->watch.walk);
-    boundary_destroy(keeper);
     for (struct command *command = keeper->commands; command; command = command->next) {
         command->gone = true;
         if (command->phase != PHASE_RUNNING)
@@ -182,21 +180,43 @@ static void stop(struct keeper *keeper)
     audit_add(&keeper->log, "sandbox.stop", 0, fields);
     struct error err;
     /* A socket left behind tells the next client that the log lacks its end. */
-    bool is_logged = audit_flush(&keeper->log, &err) == 0;
-    if (is_logged)
+    if (audit_flush(&keeper->log, &err) == 0)
         unlinkat(keeper->box.fd, BOX_SOCKET, 0);
+    else
+        for (struct client *client = keeper->clients; client; client = client->next)
+            client_notice(client, err.text);
     fd_close(&keeper->listen_fd);
     audit_close(&keeper->log);
-    fd_close(&keeper->lock_fd);
+}
 
+static void confirm_stop(struct keeper *keeper)
+{
     auto_json json_t *reply = json_pack("{s:b}", "stopped", true);
     json_object_set(reply, "changes", keeper->changes);
     for (struct client *client = keeper->clients; client; client = client->next) {
-        if (!is_logged)
-            client_notice(client, err.text);
         if (client->awaits_stop)
             client_reply(client, reply);
+        channel_flush(client->channel);
     }
+}
+
+static void stop(struct keeper *keeper)
+{
+    chore_cancel(&keeper->watch.walk);
+    /* With only init left, a run needn't wait while the kernel takes the namespaces apart. The
+     * lock keeps others off the layers until it has. */
+    if (keeper->ending == CAUSE_FINISHED && !commands_are_busy(keeper)) {
+        keeper->backend->retire(keeper->instance);
+        log_stop(keeper);
+        confirm_stop(keeper);
+        boundary_destroy(keeper);
+        fd_close(&keeper->lock_fd);
+        return;
+    }
+    boundary_destroy(keeper);
+    log_stop(keeper);
+    fd_close(&keeper->lock_fd);
+    confirm_stop(keeper);
 }
 
 /* Those that have read everything go first, so that none waits behind a slow reader. */

@@ -150,16 +150,26 @@ static void log_creation(struct keeper *keeper, const json_t *policy)
     audit_add(&keeper->log, "sandbox.create", 0, fields);
 }
 
+static int publish(struct keeper *keeper, const json_t *policy, struct error *err)
+{
+    set_deadline(keeper);
+    int r = json_save_stored(keeper->box.fd, BOX_POLICY, policy, false, err);
+    if (r < 0 || (r = open_doors(keeper, err)) < 0)
+        return r;
+    log_creation(keeper, policy);
+    r = audit_flush(&keeper->log, err);
+    return r < 0 ? r : box_publish(&keeper->box, err);
+}
+
 static int raise_new(struct keeper *keeper, const json_t *policy, struct error *err)
 {
     auto_plan struct plan plan = { 0 };
     int r = boundary_start(keeper, &plan, err);
-    /* These are written while the back end builds the sandbox. */
-    set_deadline(keeper);
-    if (r < 0 || (r = json_save_stored(keeper->box.fd, BOX_POLICY, policy, false, err)) < 0 ||
-        (r = open_doors(keeper, err)) < 0)
-        return r;
-    return boundary_await(keeper, err);
+    /* The files are written while the back end builds the sandbox. */
+    if (r == 0)
+        r = keeper->listen_fd < 0 ? publish(keeper, policy, err)
+                                  : box_save_meta(&keeper->box, false, err);
+    return r < 0 ? r : boundary_await(keeper, err);
 }
 
 static int raise_on_copy(struct keeper *keeper, struct client *client, const json_t *policy,
@@ -168,7 +178,6 @@ static int raise_on_copy(struct keeper *keeper, struct client *client, const jso
     auto_free char *notice =
         xasprintf("%s; the workspace is a copy instead, which starts more slowly", err->text);
     boundary_destroy(keeper);
-    close_doors(keeper);
     int r = make_workspace(keeper, client, convert_workspace, NULL, err);
     if (r < 0 || (r = raise_new(keeper, policy, err)) < 0)
         return r;
@@ -185,15 +194,11 @@ static int create(struct keeper *keeper, struct client *client, const json_t *re
         r = make_workspace(keeper, client, build_workspace, request, err);
     if (r < 0)
         return r;
+    keeper->watch.allowed_bytes = keeper->policy.limits.value[LIMIT_DISK];
     r = raise_new(keeper, policy, err);
     if (r < 0 && keeper->instance && keeper->instance->overlay_failed)
         r = raise_on_copy(keeper, client, policy, err);
-    if (r < 0)
-        return r;
-    log_creation(keeper, policy);
-    keeper->watch.allowed_bytes = keeper->policy.limits.value[LIMIT_DISK];
-    r = audit_flush(&keeper->log, err);
-    return r < 0 ? r : box_publish(&keeper->box, err);
+    return r;
 }
 
 int opening_create(struct keeper *keeper, struct client *client, const json_t *request,

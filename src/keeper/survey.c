@@ -136,9 +136,7 @@ void survey_advance(struct keeper *keeper)
         return;
     struct wanted wanted = { 0 };
     bool is_due = false;
-    bool is_busy = false;
     for (struct command *command = keeper->commands; command; command = command->next) {
-        is_busy |= !command->gone && !command->report.alone;
         /* Whoever is told of a timeout may count on its processes having ended. */
         if (command->phase != PHASE_EXITED || (command->imposed && !command->gone))
             continue;
@@ -149,7 +147,7 @@ void survey_advance(struct keeper *keeper)
     }
     if (!is_due)
         return;
-    keeper->unsurveyed = is_busy;
+    keeper->unsurveyed = commands_are_busy(keeper);
     begin(keeper, wanted);
 }
 

@@ -57,9 +57,9 @@ def test_the_rest_of_home_and_the_store_are_absent(host):
     host.repo()
     key = host.write(host.home / ".ssh/id_ed25519", "canary")
     script = f"for p in {key} {host.state} {host.checkout}/README; do test ! -e $p || echo $p; done"
-    assert len(host.sh(script + "; mkdir -p " + str(host.state)).split()) >= 2
     assert host.run(script).stdout.split() == [f"{host.checkout}/README"]
-    assert host.run("test ! -e /etc/shadow; test ! -e /etc/ssl/private; ls /etc/passwd", BARE).stdout
+    assert len(host.sh(script).split()) == 3
+    host.run("test ! -e /etc/shadow; test ! -e /etc/ssl/private; test -e /etc/passwd", BARE)
 
 
 def test_a_mounted_folder_does_not_show_the_store(host):

@@ -38,8 +38,8 @@ def test_the_status_of_run(user_host, script, test, status):
 
 def test_run_as_json(host):
     host.repo()
-    done = host.run("echo out; printf 'err\\377' >&2; touch new", "--json", "--test", "echo t; false",
-                    status=1)
+    done = host.run("echo out; printf 'err\\377' >&2; touch new", "--json",
+                    "--test", "echo t; false", status=1)
     result = json.loads(done.stdout)
     assert done.stderr == ""
     assert {key: result[key] for key in ("command", "outcome", "exit_code", "stdout", "stderr",
@@ -243,7 +243,7 @@ def test_ls_and_inspect(user_host):
     assert (host.top / "id").read_text() == first + "\n"
     host.run("true", BARE, "--label", "team=b")
     boxes = host.json("ls", "--json")
-    assert [(box["name"], box["state"], box["backend"], box["base"]["commit"]) for box in boxes] == [
+    assert [(b["name"], b["state"], b["backend"], b["base"]["commit"]) for b in boxes] == [
         ("one", "running", "native", host.git("rev-parse", "HEAD").strip()),
         (None, "stopped", "native", None)]
     assert [box["id"] for box in host.json("ls", "--json", "--label", "team=a")] == [first]

@@ -80,7 +80,7 @@ def test_open_files(user_host):
     "for i in $(seq 24); do head -c 1M /dev/zero > ~/$i; done; sleep $WAIT",
     "for i in $(seq 24); do head -c 1M /dev/zero > /tmp/$i; done",
     "exec 3> ~/a 4> ~/b; rm ~/a ~/b; head -c 7M /dev/zero | tee /dev/fd/3 >&4; sleep $WAIT",
-    "for i in 1 2 3 4; do mkdir ~/$i; head -c 6M /dev/zero > ~/$i/f; chmod 0 ~/$i; done; sleep $WAIT",
+    "for i in 1 2 3 4; do mkdir $i; head -c 6M /dev/zero > $i/f; chmod 0 $i; done; sleep $WAIT",
 ], ids=["one file", "many files", "tmp", "deleted files", "unreadable folders"])
 def test_disk(host, script):
     assert_limited(outcome(host, script, "--disk", "8M", "--env", "WAIT=20"), "disk", None)

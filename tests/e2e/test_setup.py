@@ -111,8 +111,8 @@ def test_a_full_disk_runs_nothing_and_loses_nothing(host):
 
 @needs_root
 def test_a_workload_that_fills_the_disk_is_told_so(host):
-    done = in_own_mounts(host, small_store(host, "8m"), host.program, "run", BARE, "--json", "--",
-                         "sh", "-c", "head -c 32M /dev/zero > ~/big", status=1)
+    script = f"! {host.program} run {BARE} --json -- sh -c 'head -c 32M /dev/zero > ~/big'"
+    done = in_own_mounts(host, small_store(host, "8m"), "sh", "-c", script, status=0)
     assert json.loads(done.stdout)["outcome"] == "disk"
 
 

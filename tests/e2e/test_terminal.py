@@ -66,7 +66,7 @@ def test_the_inner_shell_has_job_control_and_its_own_terminal(shell):
     shell.expect_exact("sleeping")
     shell.sendcontrol("z")
     shell.expect_exact("Stopped")
-    shell.sendline("kill -9 %1; wait; exit 5")
+    shell.sendline("kill -9 %1; disown -a; exit 5")
     expect_status(shell, 5)
 
 
@@ -87,7 +87,8 @@ def test_a_command_cannot_type_into_the_terminal(shell, host):
 
 
 def test_ctrl_c_interrupts_a_pipeline_and_skips_the_tests(shell, host):
-    shell.sendline("redil run --no-workspace --test true -- sh -c 'echo u''p; sleep 60' | cat")
+    shell.sendline("redil run --no-workspace --test true -- sh -c 'echo u''p;"
+                   " while :; do sleep 0.05; done' | cat")
     shell.expect_exact("up\r\n")
     shell.sendcontrol("c")
     shell.expect_exact(PROMPT)
@@ -101,7 +102,8 @@ def test_a_background_job_is_not_stopped(shell):
 
 
 def test_attach_and_leave_again(shell):
-    shell.sendline("redil exec --detach b -- sh -c 'echo re''ady; read a; echo =$a; read b; exit $b'")
+    shell.sendline("redil exec --detach b -- sh -c 'echo re''ady; read a; echo =$a;"
+                   " read b; exit $b'")
     shell.expect_exact(PROMPT)
     shell.sendline("redil attach b")
     shell.expect_exact("ready")

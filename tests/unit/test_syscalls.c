@@ -85,6 +85,19 @@ static void new_and_risky_calls_look_absent(void **state)
         assert_int_not_equal(judge(number, 0), REFUSED(EPERM));
 }
 
+static void neighbours_are_told_apart(void **state)
+{
+    (void)state;
+    const int allowed[] = { SYS_exit_group, SYS_ptrace,      SYS_openat2,   SYS_faccessat2,
+                            SYS_seccomp,    SYS_close_range, SYS_getrandom, SYS_futex_waitv };
+    const int refused[] = { SYS_mount, SYS_umount2, SYS_chroot, SYS_pivot_root, SYS_setns };
+    for (size_t i = 0; i < ARRAY_LEN(allowed); i++)
+        assert_int_equal(judge(allowed[i], 0), ALLOWED);
+    for (size_t i = 0; i < ARRAY_LEN(refused); i++)
+        assert_int_equal(judge(refused[i], 0), REFUSED(EPERM));
+    assert_int_equal(judge(-1, 0), REFUSED(ENOSYS));
+}
+
 static void nothing_can_be_typed_into_a_terminal(void **state)
 {
     (void)state;
@@ -128,6 +141,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_native_numbers_pass),
         cmocka_unit_test(new_and_risky_calls_look_absent),
+        cmocka_unit_test(neighbours_are_told_apart),
         cmocka_unit_test(nothing_can_be_typed_into_a_terminal),
         cmocka_unit_test(no_namespace_can_be_made),
         cmocka_unit_test(only_usual_sockets_open),
