@@ -47,7 +47,8 @@ static bool has_content(const struct base *base, const struct node *node, const 
     const struct folder *folder = manifest_folder(manifest, node);
     struct object_id id;
     if (!folder)
-        return content_hash(manifest->hash, layer_of(base, node), path, node->st_mode, &id) == 0 &&
+        return content_hash(manifest->hash, layer_of(base, node), path, node->st_mode, UINT64_MAX,
+                            &id) == 0 &&
                object_id_equal(&id, &node->id);
     for (uint32_t i = 0; i < folder->count; i++) {
         const struct node *child = &manifest->nodes[folder->first + i];

@@ -76,10 +76,17 @@ void changes_done(struct changes *changes)
     *changes = (struct changes){ 0 };
 }
 
-/* Both kinds of item start with their path. */
+/* For any item that starts with its path. */
 static int compare_paths(const void *a, const void *b)
 {
     return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static bool is_shared(const struct walk *walk, const char *path)
+{
+    const struct strv *shared = walk->shared;
+    return shared->count &&
+           bsearch(&path, shared->items, shared->count, sizeof(path), compare_paths);
 }
 
 static int hash_afresh(struct walk *walk, int dir_fd, const struct entry *entry,
@@ -97,7 +104,8 @@ static int hash_afresh(struct walk *walk, int dir_fd, const struct entry *entry,
     }
     int r = -ESTALE;
     for (int attempt = 0; r == -ESTALE && attempt < HASH_ATTEMPTS; attempt++)
-        r = content_hash(walk->current->hash, dir_fd, path_name(entry->path), st->st_mode, ret_id);
+        r = content_hash(walk->current->hash, dir_fd, path_name(entry->path), st->st_mode,
+                         (uint64_t)st->st_size, ret_id);
     if (r == -ESTALE)
         error_set(walk->err, r, "'%s' is still being written", entry->path);
     else if (r < 0)
@@ -143,7 +151,7 @@ static bool stays_out(const struct walk *walk, const struct level *level, const 
     if (entry->current && !S_ISDIR(entry->current->st_mode) && !S_ISDIR(mode))
         return is_reserved;
     return is_reserved || level->is_ignored || ignore_matches(level->ignore, path, S_ISDIR(mode)) ||
-           path_is_hidden(&walk->hide, path, false) || strv_contains(walk->shared, path) ||
+           path_is_hidden(&walk->hide, path, false) || is_shared(walk, path) ||
            (S_ISDIR(mode) &&
             (level->depth == WORKSPACE_DEPTH_MAX || strlen(path) >= PATH_MAX - NAME_MAX - 1));
 }
@@ -200,7 +208,7 @@ static int walk_entry(struct walk *walk, const struct level *level, const char *
         return r;
     if (entry.st.st_mode && stays_out(walk, level, &entry)) {
         if (entry.in_upper && strcmp(path, ".git") != 0 &&
-            !(walk->copy_mode && strv_contains(walk->shared, path)))
+            !(walk->copy_mode && is_shared(walk, path)))
             strv_add_owned(&walk->changes.ignored,
                            xasprintf("%s%s", path, S_ISDIR(entry.st.st_mode) ? "/" : ""));
         entry.st.st_mode = 0;

@@ -24,6 +24,16 @@ int content_open(int dir_fd, const char *path, struct stat *ret_stat)
     return take_fd(&fd);
 }
 
+int content_open_bytes(const void *data, size_t len)
+{
+    auto_close int fd = memfd_create("bytes", MFD_CLOEXEC);
+    int r = fd < 0 ? -errno : fd_write_all(fd, data, len);
+    if (r < 0)
+        return r;
+    lseek(fd, 0, SEEK_SET);
+    return take_fd(&fd);
+}
+
 int content_open_either(int root_fd, const char *path)
 {
     int file_fd = content_open(root_fd, path, NULL);
@@ -32,23 +42,18 @@ int content_open_either(int root_fd, const char *path)
     auto_close int link_fd = open_beneath(root_fd, path, O_PATH | O_NOFOLLOW, 0);
     auto_free char *target = NULL;
     int r = link_fd < 0 ? link_fd : link_read_at(link_fd, "", &target);
-    if (r < 0)
-        return r;
-    auto_close int fd = memfd_create("link", MFD_CLOEXEC);
-    if (fd < 0)
-        return -errno;
-    if ((r = fd_write_all(fd, target, strlen(target))) < 0)
-        return r;
-    lseek(fd, 0, SEEK_SET);
-    return take_fd(&fd);
+    return r < 0 ? r : content_open_bytes(target, strlen(target));
 }
 
-int content_hash(enum object_hash hash, int dir_fd, const char *name, mode_t st_mode,
+int content_hash(enum object_hash hash, int dir_fd, const char *name, mode_t st_mode, uint64_t size,
                  struct object_id *ret_id)
 {
     if (!S_ISLNK(st_mode)) {
-        auto_close int fd = content_open(dir_fd, name, NULL);
-        return fd < 0 ? fd : object_hash_file(hash, fd, -EBADF, ret_id);
+        struct stat st;
+        auto_close int fd = content_open(dir_fd, name, &st);
+        return fd < 0 ? fd
+                      : object_hash_start(hash, fd, -EBADF, MIN_OF(size, (uint64_t)st.st_size),
+                                          ret_id);
     }
     auto_free char *target = NULL;
     int r = link_read_at(dir_fd, name, &target);

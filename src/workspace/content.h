@@ -13,8 +13,11 @@ struct error;
 int content_open(int dir_fd, const char *path, struct stat *ret_stat);
 /* The same, but a link gives a file that holds its target. */
 int content_open_either(int root_fd, const char *path);
-/* The blob id of a file, or of a link if `st_mode` says so. */
-int content_hash(enum object_hash hash, int dir_fd, const char *name, mode_t st_mode,
+/* A file in memory that holds these bytes. */
+int content_open_bytes(const void *data, size_t len);
+/* The blob id of a file, or of a link if `st_mode` says so. What a file has gained beyond `size`
+ * is left out, so a log that is being written has an id too. */
+int content_hash(enum object_hash hash, int dir_fd, const char *name, mode_t st_mode, uint64_t size,
                  struct object_id *ret_id);
 /* Whether a failure only means that the entry was removed or replaced since it was listed. */
 bool content_has_vanished(int result);

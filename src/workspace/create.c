@@ -42,6 +42,11 @@ static void add_notices(const struct cache *cache, const struct pin *pin, const 
                                               path));
         break;
     }
+    if (pin->lacking.count)
+        strv_add_owned(notices,
+                       xasprintf("submodules that aren't checked out are empty, and LFS files that "
+                                 "were never fetched are pointers: %s%s",
+                                 pin->lacking.items[0], pin->lacking.count > 1 ? " and more" : ""));
     size_t count = pin->unreadable.count;
     if (count)
         strv_add_owned(notices, xasprintf("left out %zu untracked folder%s that can't be read, "

@@ -24,6 +24,8 @@ void draft_done(struct draft *draft)
     }
     free(take_ptr(&draft->folders));
     draft->folder_count = 0;
+    strv_done(&draft->work_trees);
+    strv_done(&draft->lacking);
 }
 
 struct draft_folder *draft_add_folder(struct draft *draft, const struct draft_folder *parent,

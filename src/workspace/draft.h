@@ -22,7 +22,8 @@ struct draft_folder {
     struct strv names;
     struct buf rules, left_out;
     const struct node *previous;
-    bool touched; /* its part of the manifest may differ from the previous one's */
+    const char *work_tree; /* in a draft of a commit: whose objects it is made from */
+    bool touched;          /* its part of the manifest may differ from the previous one's */
 };
 
 struct draft {
@@ -33,6 +34,8 @@ struct draft {
     size_t folder_count;
     size_t file_count;
     int64_t started_ns;
+    struct strv work_trees;
+    struct strv lacking; /* submodules and LFS files of a commit that the host can't supply */
 };
 
 #define auto_draft auto_cleanup(draft_done)

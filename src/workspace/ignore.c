@@ -44,6 +44,17 @@ static size_t len_without_trailing_spaces(const char *line)
     return len;
 }
 
+/* A quoted slash is still a slash. */
+static void unquote_slashes(char *pattern)
+{
+    for (char *c = pattern; (c = strchr(c, '\\')) && c[1];) {
+        if (c[1] == '/')
+            memmove(c, c + 1, strlen(c));
+        else
+            c += 2;
+    }
+}
+
 static void add_rule(struct ignore *ignore, char *line)
 {
     struct ignore_rule rule = { .negated = *line == '!' };
@@ -52,11 +63,12 @@ static void add_rule(struct ignore *ignore, char *line)
     rule.folders_only = len && line[len - 1] == '/';
     len -= rule.folders_only;
     line[len] = '\0';
-    if (!len || line[len - 1] == '/' || strstr(line, "//"))
-        return;
     rule.anchored = strchr(line, '/') != NULL;
-    rule.pattern = line + (*line == '/');
-    rule.len = strlen(rule.pattern);
+    rule.pattern = line += *line == '/';
+    unquote_slashes(line);
+    rule.len = strlen(line);
+    if (!rule.len || *line == '/' || line[rule.len - 1] == '/' || strstr(line, "//"))
+        return;
     rule.head_len = strcspn(rule.pattern, WILDCARDS);
     while (rule.tail_len < rule.len &&
            !strchr(WILDCARDS "]/", rule.pattern[rule.len - rule.tail_len - 1]))

@@ -31,7 +31,8 @@ struct manifest_header {
 };
 
 enum {
-    NODE_IN_DELTA = 1 /* otherwise the content is in the full layer */
+    NODE_IN_DELTA = 1,    /* otherwise the content is in the full layer */
+    NODE_LFS_POINTER = 2, /* from a commit, standing for content that was never fetched */
 };
 
 /* A file, link or folder. Node 0 is the top. */

@@ -115,6 +115,27 @@ struct object_id object_hash_data(enum object_hash hash, const char *type, const
     return hasher_finish(&hasher);
 }
 
+int object_hash_start(enum object_hash hash, int fd, int copy_fd, uint64_t len,
+                      struct object_id *ret_id)
+{
+    struct hasher hasher;
+    hasher_init(&hasher, hash);
+    hasher_add_header(&hasher, "blob", len);
+    for (uint64_t offset = 0; offset < len;) {
+        char chunk[CHUNK_BYTES];
+        ssize_t got = pread(fd, chunk, MIN_OF(sizeof(chunk), len - offset), (off_t)offset);
+        if (got <= 0)
+            return got < 0 ? -errno : -ESTALE;
+        offset += (size_t)got;
+        hasher_add(&hasher, chunk, (size_t)got);
+        int r = copy_fd < 0 ? 0 : fd_write_all(copy_fd, chunk, (size_t)got);
+        if (r < 0)
+            return r;
+    }
+    *ret_id = hasher_finish(&hasher);
+    return 0;
+}
+
 int object_hash_file(enum object_hash hash, int fd, int copy_fd, struct object_id *ret_id)
 {
     struct stat st;
@@ -122,26 +143,8 @@ int object_hash_file(enum object_hash hash, int fd, int copy_fd, struct object_i
         return -errno;
     if (!S_ISREG(st.st_mode))
         return -EINVAL;
-    struct hasher hasher;
-    hasher_init(&hasher, hash);
-    hasher_add_header(&hasher, "blob", (uint64_t)st.st_size);
-    char chunk[CHUNK_BYTES];
-    off_t offset = 0;
-    ssize_t got;
-    do {
-        got = pread(fd, chunk, sizeof(chunk), offset);
-        if (got < 0)
-            return -errno;
-        offset += got;
-        if (offset > st.st_size || (got == 0 && offset < st.st_size))
-            return -ESTALE;
-        hasher_add(&hasher, chunk, (size_t)got);
-        int r = copy_fd < 0 ? 0 : fd_write_all(copy_fd, chunk, (size_t)got);
-        if (r < 0)
-            return r;
-    } while (offset < st.st_size || got == sizeof(chunk));
-    *ret_id = hasher_finish(&hasher);
-    return 0;
+    int r = object_hash_start(hash, fd, copy_fd, (uint64_t)st.st_size, ret_id);
+    return r == 0 && pread(fd, &(char){ 0 }, 1, st.st_size) != 0 ? -ESTALE : r;
 }
 
 void object_tree_add(struct buf *tree, enum object_hash hash, const char *name, size_t name_len,

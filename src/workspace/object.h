@@ -61,6 +61,10 @@ struct object_id object_hash_data(enum object_hash hash, const char *type, const
  * negative. -ESTALE if its size changed meanwhile. */
 int object_hash_file(enum object_hash hash, int fd, int copy_fd, struct object_id *ret_id);
 
+/* The same for its first `len` bytes, whatever follows them. */
+int object_hash_start(enum object_hash hash, int fd, int copy_fd, uint64_t len,
+                      struct object_id *ret_id);
+
 /* Appends an entry to the body of a tree, whose entries go in object_compare_names order. */
 void object_tree_add(struct buf *tree, enum object_hash hash, const char *name, size_t name_len,
                      const struct file_version *version);

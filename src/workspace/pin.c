@@ -44,6 +44,7 @@ void pin_done(struct pin *pin)
     manifest_done(&pin->manifest);
     strv_done(&pin->left_out);
     strv_done(&pin->unreadable);
+    strv_done(&pin->lacking);
 }
 
 static int open_manifest(const struct cache *cache, const char *part, struct manifest *ret_manifest,
@@ -97,7 +98,7 @@ static int add_layer(const struct pin_request *request, const struct latest *lat
     if (r == -EPERM && as_delta)
         return add_layer(request, latest, draft, false, pin, err);
     if (r == 0 && latest->sources.checkout_fd < 0)
-        r = export_files(request->repository, draft, fd, err);
+        r = export_files(draft, fd, err);
     auto_free char *manifest = cache_path(request->cache, part, MANIFEST_FILE);
     if (r < 0 || (r = draft_write(draft, manifest, err)) < 0)
         return r;
@@ -113,6 +114,10 @@ static int store_draft(const struct pin_request *request, const struct latest *l
     int r = add_layer(request, latest, draft, layer_delta_pays(draft, &latest->full), pin, err);
     if (r < 0 || (r = open_manifest(request->cache, pin->layers.items[0], &pin->manifest, err)) < 0)
         return r;
+    strv_extend(&pin->lacking, &draft->lacking);
+    /* What is lacking may have been fetched by next time. */
+    if (draft->lacking.count)
+        source = "";
     return cache_remember(request->cache, latest->slot, json_pack("{s:s}", "source", source),
                           &pin->layers, err);
 }

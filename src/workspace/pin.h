@@ -18,6 +18,7 @@ struct pin {
     struct strv layers; /* parts, topmost first; the first has the manifest */
     struct manifest manifest;
     struct strv left_out, unreadable; /* as in struct scan */
+    struct strv lacking;              /* as in struct draft */
 };
 
 #define auto_pin auto_cleanup(pin_done)

@@ -316,7 +316,7 @@ static bool compare_file(const struct draft *draft, int folder_fd, struct draft_
     struct object_id id;
     if (!holds &&
         (stamp.size != previous->stamp.size || stamp.mtime_ns != previous->stamp.mtime_ns ||
-         content_hash(draft->hash, folder_fd, file->name, st.st_mode, &id) < 0 ||
+         content_hash(draft->hash, folder_fd, file->name, st.st_mode, UINT64_MAX, &id) < 0 ||
          !object_id_equal(&id, &previous->id)))
         return false;
     file->previous = previous;

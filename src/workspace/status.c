@@ -16,7 +16,8 @@ struct comparison {
     const char *prefix; /* its path in the base */
     const struct node *top;
     bool ignores_modes;
-    bool dirty;
+    bool is_exported; /* from HEAD, so each file is clean */
+    bool dirty;       /* once set, submodules need no look */
     size_t matched;
     /* Neighbours in an index mostly share a folder. */
     struct buf parent;
@@ -141,7 +142,7 @@ static void compare_entry(struct comparison *comparison, const struct index *ind
                    submodule_is_clean(comparison, path, node, &entry->version.id);
     } else if (!folder) {
         comparison->matched++;
-        is_clean = file_is_clean(comparison, index, entry, node);
+        is_clean = comparison->is_exported || file_is_clean(comparison, index, entry, node);
     }
     comparison->dirty |= !is_clean;
     bool has_stat = is_clean && node && !folder;
@@ -204,8 +205,10 @@ int status_read(const struct repository *repository, const struct manifest *mani
         manifest, &hide, repository->checkout, "", manifest->nodes, repository->ignores_modes
     };
     *status = (struct status){ .index.hash = repository->hash };
-    if (source == STATUS_OF_COMMIT)
+    if (source == STATUS_OF_COMMIT) {
+        comparison.is_exported = comparison.dirty = true;
         return read_head(repository, &comparison, &(struct index){ 0 }, status, err);
+    }
     int r = index_read(repository->folders.own, &status->index, err);
     if (r < 0)
         return r;

@@ -65,7 +65,7 @@ struct workspace {
     char *git_folder;   /* the private .git, in `upper` and so the agent's; NULL outside git */
     char *start_commit; /* HEAD inside at creation, which `sync` leaves alone; NULL if unborn */
     bool full_history;  /* otherwise the views hold start_commit alone, less its hidden files */
-    struct strv shared; /* ignored paths shown copy-on-write, which are not pinned */
+    struct strv shared; /* ignored paths shown copy-on-write, and not pinned; sorted */
     struct workspace_parts parts;
 };
 
