@@ -41,6 +41,10 @@ int index_read_any(const char *git_folder, struct index *index, struct error *er
 int index_read_tree(const char *checkout, const char *commit, bool with_folders,
                     struct index *index, struct error *err);
 
+/* The steps of index_read, which do no I/O. `link` gets the extension that marks a split index. */
+bool index_parse(const void *bytes, size_t size, struct index *index, struct buf *link);
+bool index_merge(struct index *index, const struct index *shared, const struct buf *link);
+
 const struct index_entry *index_find(const struct index *index, const char *path);
 bool index_has_beneath(const struct index *index, const char *folder);
 

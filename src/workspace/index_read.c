@@ -1,5 +1,6 @@
 /* Index versions 2 to 4, split and sparse. */
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -61,7 +62,7 @@ static bool take_entry(struct reader *reader, uint64_t format, struct buf *path,
     uint64_t dropped = format == 4 ? take_varint(reader) : path->len;
     size_t len = strnlen((const char *)reader->next, reader->left);
     const uint8_t *name = take(reader, len + 1);
-    if (!stat || !id || !name || dropped > path->len)
+    if (!stat || !id || !name || dropped > path->len || path->len - dropped + len >= PATH_MAX)
         return false;
     if (format != 4)
         take(reader, (size_t)(stat - reader->next) % INDEX_ALIGNMENT);
@@ -81,9 +82,9 @@ static bool take_entry(struct reader *reader, uint64_t format, struct buf *path,
     return (flags & INDEX_NAME_MASK) == MIN_OF(path->len, INDEX_NAME_MASK);
 }
 
-/* Copies the extension of a split index to `link`. */
-static bool parse(struct reader reader, struct index *index, struct buf *link)
+bool index_parse(const void *bytes, size_t size, struct index *index, struct buf *link)
 {
+    struct reader reader = { bytes, size, false };
     const uint8_t *magic = take(&reader, 4);
     uint64_t format = take_number(&reader, 4);
     uint64_t count = take_number(&reader, 4);
@@ -118,7 +119,7 @@ static int read_file(const char *path, struct index *index, struct buf *link)
     if (data == MAP_FAILED)
         return size ? -errno : -EBADMSG;
     index->mtime_ns = stamp_of(&st, 0).mtime_ns;
-    bool parsed = parse((struct reader){ data, size, false }, index, link);
+    bool parsed = index_parse(data, size, index, link);
     munmap(data, size);
     return parsed ? 0 : -EBADMSG;
 }
@@ -161,43 +162,44 @@ static void add_copy(struct index *index, const char *path, struct index_entry e
 }
 
 /* A split index lists replacements for entries of a shared one, without names, then additions. */
-static int merge_shared(const char *git_folder, const struct buf *link, struct index *index)
+bool index_merge(struct index *index, const struct index *shared, const struct buf *link)
 {
     struct reader reader = { (const uint8_t *)link->data, link->len, false };
+    auto_free bool *deleted = xcalloc(shared->count, sizeof(bool));
+    auto_free bool *replaced = xcalloc(shared->count, sizeof(bool));
+    if (take(&reader, object_id_len(index->hash)) && reader.left) {
+        take_bitmap(&reader, deleted, shared->count);
+        take_bitmap(&reader, replaced, shared->count);
+    }
+    auto_index struct index split = *index;
+    *index = (struct index){ .hash = split.hash, .mtime_ns = split.mtime_ns };
+    size_t next = 0;
+    for (size_t i = 0; i < shared->count; i++) {
+        if (replaced[i] && next == split.count)
+            return false;
+        struct index_entry entry = replaced[i] ? split.entries[next++] : shared->entries[i];
+        if (!deleted[i])
+            add_copy(index, index_path(shared, &shared->entries[i]), entry);
+    }
+    for (; next < split.count; next++)
+        add_copy(index, index_path(&split, &split.entries[next]), split.entries[next]);
+    if (index->count)
+        qsort_r(index->entries, index->count, sizeof(*index->entries), compare_entries, index);
+    return !reader.failed;
+}
+
+static int add_shared(const char *git_folder, const struct buf *link, struct index *index)
+{
     struct object_id id = { 0 };
-    const uint8_t *bytes = take(&reader, object_id_len(index->hash));
-    if (!bytes)
-        return -EBADMSG;
-    memcpy(id.bytes, bytes, object_id_len(index->hash));
+    memcpy(id.bytes, link->data, MIN_OF(link->len, object_id_len(index->hash)));
     if (object_id_equal(&id, &(struct object_id){ 0 }))
         return 0;
     auto_free char *path =
         xasprintf("%s/sharedindex.%s", git_folder, object_id_to_hex(index->hash, &id).text);
     auto_index struct index shared = { .hash = index->hash };
     auto_buf struct buf unused = { 0 };
-    if (read_file(path, &shared, &unused) < 0)
-        return -EBADMSG;
-    auto_free bool *deleted = xcalloc(shared.count, sizeof(bool));
-    auto_free bool *replaced = xcalloc(shared.count, sizeof(bool));
-    if (reader.left) {
-        take_bitmap(&reader, deleted, shared.count);
-        take_bitmap(&reader, replaced, shared.count);
-    }
-    auto_index struct index split = *index;
-    *index = (struct index){ .hash = split.hash, .mtime_ns = split.mtime_ns };
-    size_t next = 0;
-    for (size_t i = 0; i < shared.count; i++) {
-        if (replaced[i] && next == split.count)
-            return -EBADMSG;
-        struct index_entry entry = replaced[i] ? split.entries[next++] : shared.entries[i];
-        if (!deleted[i])
-            add_copy(index, index_path(&shared, &shared.entries[i]), entry);
-    }
-    for (; next < split.count; next++)
-        add_copy(index, index_path(&split, &split.entries[next]), split.entries[next]);
-    if (index->count)
-        qsort_r(index->entries, index->count, sizeof(*index->entries), compare_entries, index);
-    return reader.failed ? -EBADMSG : 0;
+    return read_file(path, &shared, &unused) == 0 && index_merge(index, &shared, link) ? 0
+                                                                                       : -EBADMSG;
 }
 
 int index_read(const char *git_folder, struct index *index, struct error *err)
@@ -206,7 +208,7 @@ int index_read(const char *git_folder, struct index *index, struct error *err)
     auto_buf struct buf link = { 0 };
     int r = read_file(path, index, &link);
     if (r == 0 && link.len)
-        r = merge_shared(git_folder, &link, index);
+        r = add_shared(git_folder, &link, index);
     if (r == 0 || r == -ENOENT)
         return 0;
     index_done(index);

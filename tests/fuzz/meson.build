@@ -2,6 +2,8 @@
 fuzz_targets = {
   'archive': wire,
   'frames': wire,
+  'ignore': workspace,
+  'index': workspace,
   'policy': policy,
 }
 

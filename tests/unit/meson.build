@@ -14,6 +14,7 @@ unit_tests = {
   'text': base,
   'tree': base,
   'units': base,
+  'workspace': workspace,
 }
 foreach name, tested : unit_tests
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [tested, cmocka]))
