@@ -80,8 +80,8 @@ executable(
 
 executable(
   'redil-review',
-  review_sources,
-  dependencies: [client, workspace],
+  review_main,
+  dependencies: review,
   install: true,
   install_dir: helper_dir,
 )

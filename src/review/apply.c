@@ -1,6 +1,7 @@
 #include "review/apply.h"
 
 #include "base/error.h"
+#include "review/blobs.h"
 #include "review/changelist.h"
 #include "review/install.h"
 #include "review/journal.h"
@@ -42,7 +43,11 @@ static int commit_merge(struct apply *apply, const struct merge *merge, struct e
     if (merged.count == 0)
         return 0;
     ledger_advance(&apply->ledger, &merged);
-    return install_merge(apply->review, apply->checkout_fd, merge, &apply->ledger, err);
+    int r = install_merge(apply->review, apply->checkout_fd, merge, &apply->ledger, err);
+    /* Until `rm` seals a capture, only the ledger needs any. */
+    if (r == 0 && !apply->review->box.meta.removed)
+        blobs_keep_only(apply->review, &apply->ledger.applied);
+    return r;
 }
 
 int apply_to_checkout(struct apply *apply, bool with_conflicts, json_t *report, struct error *err)

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/io.h"
 #include "base/path.h"
+#include "base/tree.h"
 
 #define KEPT "blobs"
 #define DRAFT REVIEW_SCRATCH "/draft"
@@ -116,4 +117,20 @@ int blobs_finish_keeping(const struct review *review, const struct flush *flush,
 {
     int r = flush->count ? flush_finish(flush, review->fd, KEPT) : 0;
     return r < 0 ? write_failed(review, r, err) : 0;
+}
+
+void blobs_keep_only(const struct review *review, const struct changes *changes)
+{
+    auto_json json_t *needed = json_object();
+    for (size_t i = 0; i < changes->count; i++) {
+        const struct change *change = &changes->items[i];
+        json_object_set(needed, object_id_to_hex(review->hash, &change->before.id).text,
+                        json_true());
+        json_object_set(needed, object_id_to_hex(review->hash, &change->after.id).text,
+                        json_true());
+    }
+    auto_dir DIR *dir = dir_open_at(review->fd, KEPT);
+    for (const struct dirent *entry; dir && (entry = dir_next(dir));)
+        if (!json_object_get(needed, entry->d_name))
+            unlinkat(dirfd(dir), entry->d_name, 0);
 }

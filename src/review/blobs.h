@@ -26,3 +26,5 @@ int blob_read_target(const struct review *review, const struct object_id *id, ch
 int blob_keep(const struct review *review, const struct file_version *version, struct flush *flush,
               struct error *err);
 int blobs_finish_keeping(const struct review *review, const struct flush *flush, struct error *err);
+/* Deletes the kept content that none of these changes names. Best effort. */
+void blobs_keep_only(const struct review *review, const struct changes *changes);

@@ -157,6 +157,7 @@ static int judge_changes(struct branch *branch, const struct changes *changes, c
 
 static int judge_work(struct branch *branch, struct error *err)
 {
+    branch->apply->holds.for_branch = true;
     int r = 0;
     for (size_t i = 0; r == 0 && i < branch->history.count; i++)
         r = judge_changes(branch, &branch->history.commits[i].changes,

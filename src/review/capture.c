@@ -1,8 +1,11 @@
 #include "review/capture.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/error.h"
+#include "base/units.h"
+#include "policy/policy.h"
 #include "review/blobs.h"
 #include "review/changelist.h"
 
@@ -10,7 +13,8 @@
 
 enum {
     SEALED_FORMAT = 1,
-    CAPTURE_ATTEMPTS = 4
+    CAPTURE_ATTEMPTS = 4,
+    UNQUESTIONED_BYTES = 32 << 20,
 };
 
 void capture_done(struct capture *capture)
@@ -35,9 +39,35 @@ int capture_from_base(const struct review *review, const struct base *base, cons
     return r;
 }
 
+/* Sparse files and hard links take little of the sandbox's disk, but their copies would. */
+struct allowance {
+    uint64_t used_bytes, max_bytes;
+};
+
+static int charge(const struct review *review, struct allowance *allowance, int fd,
+                  const char *path, struct error *err)
+{
+    struct stat st;
+    if (fstat(fd, &st) < 0)
+        return error_errno(err, "examine '%s'", path);
+    allowance->used_bytes += (uint64_t)st.st_size;
+    if (allowance->used_bytes <= MAX_OF(allowance->max_bytes, UNQUESTIONED_BYTES))
+        return 0;
+    auto_policy struct policy policy = { 0 };
+    int r = review_load_policy(review, &policy, err);
+    allowance->max_bytes =
+        UNQUESTIONED_BYTES + review->box.meta.initial_bytes + 2 * policy.limits.value[LIMIT_DISK];
+    if (r < 0 || allowance->used_bytes <= allowance->max_bytes)
+        return r;
+    r = error_set(err, EFBIG, "with '%s' (%s), they are far larger than its disk limit", path,
+                  units_size_about((uint64_t)st.st_size).text);
+    error_hint(err, "delete or shrink the sparse or hard-linked files with 'redil exec'");
+    return r;
+}
+
 /* Returns 1 if the file is no longer what was listed, and then lists what it is now. */
 static int capture_from_agent(const struct review *review, const struct base *base,
-                              struct change *change, struct error *err)
+                              struct change *change, struct allowance *allowance, struct error *err)
 {
     if (!change->after.mode)
         return 0;
@@ -47,7 +77,9 @@ static int capture_from_agent(const struct review *review, const struct base *ba
         change->after = (struct file_version){ 0 };
         return 1;
     }
-    int r = fd < 0 ? fd : blob_add(review, fd, &change->after.id, err);
+    int r = fd < 0 ? fd : charge(review, allowance, fd, change->path, err);
+    if (r == 0)
+        r = blob_add(review, fd, &change->after.id, err);
     return r < 0 ? r : !file_version_equal(&listed, &change->after);
 }
 
@@ -62,6 +94,7 @@ static int capture_layers(const struct review *review, struct capture *capture, 
     capture->changes.hash = listed.hash;
     capture->changes.tree = listed.tree;
     strv_extend(&capture->changes.ignored, &listed.ignored);
+    struct allowance allowance = { 0 };
     for (size_t i = 0; i < listed.count; i++) {
         struct change *change = &listed.items[i];
         if (!path_is_patchable(change->path)) {
@@ -69,7 +102,7 @@ static int capture_layers(const struct review *review, struct capture *capture, 
             continue;
         }
         if ((r = capture_from_base(review, base, change->path, &change->before, err)) < 0 ||
-            (r = capture_from_agent(review, base, change, err)) < 0)
+            (r = capture_from_agent(review, base, change, &allowance, err)) < 0)
             return r;
         if (r > 0 && !capture->restless)
             capture->restless = xstrdup(change->path);

@@ -10,6 +10,7 @@
 #include "review/blobs.h"
 #include "review/changelist.h"
 #include "review/typed.h"
+#include "review/widening.h"
 
 struct verdict {
     const char *kind; /* NULL: not held */
@@ -50,6 +51,18 @@ bool holds_hides(const struct holds *holds, const char *path)
     return any_covers(&holds->policy.hide, path);
 }
 
+/* In a commit, a file takes the place of a whole folder, hidden files and all. */
+static bool buries_hidden(const struct holds *holds, const char *path)
+{
+    for (size_t i = 0; holds->for_branch && i < holds->policy.hide.count; i++) {
+        if (!glob_reaches_beneath(holds->policy.hide.items[i], path))
+            continue;
+        auto_close int fd = open_beneath(holds->checkout_fd, path, O_PATH | O_DIRECTORY, 0);
+        return fd >= 0;
+    }
+    return false;
+}
+
 static struct verdict judge_link(const struct holds *holds, const char *path, const char *target)
 {
     static const struct verdict leaves = { "link", "a link that leaves the tree" };
@@ -83,6 +96,8 @@ static struct verdict judge(const struct holds *holds, const char *path, const c
         return (struct verdict){ "sensitive_path", reason };
     if (holds_hides(holds, path))
         return (struct verdict){ "hidden", "the policy hides this path from the sandbox" };
+    if (buries_hidden(holds, path))
+        return (struct verdict){ "hidden", "it replaces a folder that may have hidden files" };
     struct verdict verdict = { 0 };
     if (link_target && (verdict = judge_link(holds, path, link_target)).kind)
         return verdict;
@@ -94,18 +109,8 @@ static struct verdict judge(const struct holds *holds, const char *path, const c
     return verdict;
 }
 
-int holds_judge(struct holds *holds, const char *path, const struct file_version *version,
-                const char *commit, struct error *err)
+static void hold(struct holds *holds, const char *path, struct verdict verdict, const char *commit)
 {
-    auto_free char *target = NULL;
-    int r = version->mode == MODE_LINK ? blob_read_target(holds->review, &version->id, &target, err)
-                                       : 0;
-    if (r < 0)
-        return error_wrap(err, r, "check '%s'", path);
-    struct verdict verdict = judge(holds, path, target);
-    if (!verdict.kind || strv_contains(&holds->accepted, path) ||
-        json_object_get(holds->seen, path))
-        return 0;
     json_object_set_new_nocheck(holds->seen, path, json_true());
     json_t *entry = json_object();
     json_set_text(entry, "path", path);
@@ -114,5 +119,24 @@ int holds_judge(struct holds *holds, const char *path, const struct file_version
     if (commit)
         json_set_text(entry, "commit", commit);
     json_array_append_new(holds->held, entry);
+}
+
+int holds_judge(struct holds *holds, const char *path, const struct file_version *version,
+                const char *commit, struct error *err)
+{
+    if (strv_contains(&holds->accepted, path) || json_object_get(holds->seen, path))
+        return 0;
+    auto_free char *target = NULL;
+    auto_free char *widening = NULL;
+    int r = 0;
+    if (version->mode == MODE_LINK)
+        r = blob_read_target(holds->review, &version->id, &target, err);
+    if (r < 0 ||
+        (r = widening_find(holds->review, holds->checkout_fd, path, version, &widening, err)) < 0)
+        return error_wrap(err, r, "check '%s'", path);
+    struct verdict verdict =
+        widening ? (struct verdict){ "sensitive_path", widening } : judge(holds, path, target);
+    if (verdict.kind)
+        hold(holds, path, verdict, commit);
     return 0;
 }

@@ -10,6 +10,7 @@ struct holds {
     struct policy policy;
     struct sensitive sensitive;
     bool suspect;
+    bool for_branch;
     struct strv accepted; /* from typed_resolve */
     json_t *held;         /* [{"path", "kind", "reason", "commit" if it is in one}] */
     json_t *seen;         /* the paths in `held`, as keys */

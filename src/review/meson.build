@@ -15,7 +15,6 @@ review_sources = files(
   'install.c',
   'journal.c',
   'ledger.c',
-  'main.c',
   'merge.c',
   'patch.c',
   'remove.c',
@@ -24,5 +23,12 @@ review_sources = files(
   'sensitive.c',
   'sync.c',
   'typed.c',
+  'widening.c',
   'worktree.c',
 )
+review_needs = [client, workspace]
+review = declare_dependency(
+  link_with: static_library('review', review_sources, dependencies: review_needs),
+  dependencies: review_needs,
+)
+review_main = files('main.c')

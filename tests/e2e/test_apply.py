@@ -122,6 +122,24 @@ def test_links_never_lead_apply_to_a_canary(host):
     assert read(host, "last") == read(host, "middle/canary") == "untouched\n"
 
 
+def test_what_a_running_agent_swaps_in_is_never_applied_unchecked(user_host):
+    host = user_host
+    host.repo()
+    box = host.create()
+    host.exec(box, """for i in $(seq 3000); do
+                          ln -s /etc/passwd new.o; mv new.o swapped
+                          echo harmless > new.o; mv new.o swapped
+                      done""", "--detach")
+    for _ in range(15):
+        host.redil("apply", box, status=None)
+        assert b"/etc/passwd" not in {target for kind, target in snapshot(host.checkout).values()
+                                      if kind == "link"}
+    host.redil("stop", box)
+    host.exec(box, "rm -f new.o; ln -sfn /etc/passwd swapped")
+    host.redil("apply", "--accept", "swapped", box)
+    assert snapshot(host.checkout)["swapped"] == ("link", b"/etc/passwd")
+
+
 def test_edit_in_a_submodule_beside_an_lfs_file(host):
     host.sh(f"""git init -q {host.top}/library; cd {host.top}/library
                 echo one > lib.c; echo two > other.c; git add -A; git commit -qm library""")

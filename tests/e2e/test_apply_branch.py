@@ -97,6 +97,20 @@ def test_broken_or_hostile_commits_become_one_commit(user_host, sabotage):
     assert host.git("show", "work:README") == "edit\n"
 
 
+def test_agents_repository_cannot_borrow_objects_from_the_host(host):
+    host.repo()
+    other = host.top / "other"
+    commit = host.sh(f"""git clone -q . {other}; cd {other}; echo private > private; git add -A
+                         git commit -qm private; git rev-parse HEAD""").strip()
+    host.top.chmod(0o755)
+    host.run(f"""echo edit > README; echo {commit} > .git/HEAD
+                 echo {other}/.git/objects >> .git/objects/info/alternates""")
+    assert "can't be kept" in host.redil("apply", "--branch", "work", "last").stderr
+    assert files(host) == ["README"]
+    [agents] = host.state.glob("sandboxes/*/layers/**/.git")
+    assert host.git(f"--git-dir={agents}", "show", "HEAD:private") == "private\n"
+
+
 def test_branch_after_a_sync_has_both_histories(user_host):
     host = user_host
     host.repo()

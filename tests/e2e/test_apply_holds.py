@@ -1,6 +1,9 @@
 """What redil apply holds until it is accepted by name."""
 
 import shlex
+from pathlib import Path
+
+import pytest
 
 from harness import snapshot
 
@@ -94,3 +97,50 @@ def test_files_that_the_checkouts_own_settings_point_at(user_host):
                git config include.path ../shared.cfg; git config diff.x.textconv 'sh tools/show'
                ln -s conf/editor.json .mcp.json""")
     assert held(host) == dict.fromkeys(pointed_at, "sensitive_path")
+
+
+@pytest.mark.parametrize("edit, path", [
+    ("echo '*.o' > .gitignore", ".gitignore"), ("rm .gitignore", ".gitignore"),
+    ("echo '!.env' > web/.gitignore", "web/.gitignore")])
+def test_ignore_file_that_would_let_a_secret_into_the_next_run(user_host, edit, path):
+    host = user_host
+    host.repo({".gitignore": ".env\n", "web/index": ""})
+    secret = host.write("web/.env", "secret\n")
+    host.run("printf '*.o\\n!web/index\\n' >> .gitignore")
+    host.redil("apply", "--check", "last")
+    host.run(f"test ! -e web/.env; {edit}")
+    assert held(host) == {path: "sensitive_path"}
+    host.redil("apply", "--accept", path, "last")
+    assert host.run("cat web/.env").stdout == secret.read_text()
+
+
+def test_policy_file_under_any_name(user_host):
+    host = user_host
+    host.repo({"tools/agent.yml": "limits: {memory: 1G}\n", "tools/app.yml": "port: 80\n"})
+    host.run("echo 'mounts: [{from: /srv}]' | tee -a tools/*.yml", "--policy", "tools/agent.yml")
+    assert held(host) == {"tools/agent.yml": "sensitive_path"}
+
+
+def test_file_that_would_bury_hidden_ones(user_host):
+    host = user_host
+    host.repo({"config/key": "", "config/open": "", "other/open": ""})
+    host.run("rm -r config other; touch config other",
+             *host.policy("workspace: {hide: [config/key]}"))
+    assert held(host, "--branch", "work") == {"config": "hidden"}
+    assert "in the way" in host.redil("apply", "last", status=1).stderr
+
+
+def test_workspace_that_lost_data_in_a_power_cut(user_host):
+    host = user_host
+    host.repo()
+    host.run("echo work > a")
+    [layers] = host.state.glob("sandboxes/*/layers")
+    survey = layers / "survey"
+    boot = Path("/proc/sys/kernel/random/boot_id").read_bytes().strip()
+    survey.write_bytes(survey.read_bytes().replace(boot, b"0" * len(boot)))
+    host.redil("apply", "--check", "last")
+    next(layers.glob("**/a")).write_text("")
+    assert held(host) == {"a": "suspect"}
+    host.redil("rm", "last")
+    assert held(host) == {"a": "suspect"}
+    host.redil("apply", "--accept", ".", "last")

@@ -92,6 +92,15 @@ def test_control_characters_are_escaped_only_on_a_terminal(user_host):
     assert b"+a\tb\\x1b[2J\\rhidden" in shown and b"\033" not in shown
 
 
+def test_sparse_files_cannot_fill_the_hosts_disk(user_host):
+    host = user_host
+    host.repo()
+    host.run("truncate -s 3M $(seq 16)", "--disk", "4M")
+    assert "disk limit" in host.redil("diff", "last", status=125).stderr
+    host.exec("last", "rm $(seq 15)")
+    assert name_status(host) == ["A\t16"]
+
+
 def test_empty_patch_and_bad_input(user_host):
     host = user_host
     host.repo()
