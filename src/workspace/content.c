@@ -49,7 +49,7 @@ int content_hash(enum object_hash hash, int dir_fd, const char *name, mode_t st_
                  struct object_id *ret_id)
 {
     if (!S_ISLNK(st_mode)) {
-        struct stat st;
+        struct stat st = { 0 };
         auto_close int fd = content_open(dir_fd, name, &st);
         return fd < 0 ? fd
                       : object_hash_start(hash, fd, -EBADF, MIN_OF(size, (uint64_t)st.st_size),

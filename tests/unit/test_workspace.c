@@ -82,7 +82,8 @@ static void an_index_reads_back_whole_or_not_at_all(void **state)
 {
     (void)state;
     auto_index struct index written = { .hash = OBJECT_SHA256 };
-    index_append(&written, "a.c", 3)->version.mode = MODE_FILE;
+    index_append(&written, "a.c", 3)->version =
+        (struct file_version){ MODE_FILE, object_hash_data(OBJECT_SHA256, "blob", "", 0) };
     index_append(&written, "a/b", 3)->skip_worktree = true;
     auto_buf struct buf data = { 0 };
     index_serialize(&written, &(struct buf){ 0 }, &data);
