@@ -97,7 +97,7 @@ static int walk_ascend(struct walk *walk)
 {
     strv_done(&walk->levels[--walk->depth].names);
     const struct level *parent = &walk->levels[walk->depth - 1];
-    struct stat st;
+    struct stat st = { 0 };
     int r = walk_move(walk, walk->fd, "..", &st);
     if (r < 0)
         return r;

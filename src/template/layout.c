@@ -60,12 +60,9 @@ static void add_tmp(struct plan *plan, const char *path)
 static void add_kernel_folders(struct plan *plan)
 {
     static const char *const links[][2] = {
-        { "/dev/fd", "/proc/self/fd" },
-        { "/dev/stdin", "/proc/self/fd/0" },
-        { "/dev/stdout", "/proc/self/fd/1" },
-        { "/dev/stderr", "/proc/self/fd/2" },
-        { "/dev/ptmx", "pts/ptmx" },
-        { "/etc/mtab", "/proc/self/mounts" },
+        { "/dev/fd", "/proc/self/fd" },       { "/dev/stdin", "/proc/self/fd/0" },
+        { "/dev/stdout", "/proc/self/fd/1" }, { "/dev/stderr", "/proc/self/fd/2" },
+        { "/dev/ptmx", "pts/ptmx" },          { "/etc/mtab", "/proc/self/mounts" },
     };
     for (size_t i = 0; i < ARRAY_LEN(links); i++)
         plan_add(plan, ENTRY_LINK, links[i][0], links[i][1]);

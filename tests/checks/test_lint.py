@@ -11,7 +11,10 @@ import pytest
 from project import BUILD, ROOT, call, files, scripts, succeed
 
 PYTHON = files(".py") + scripts("python3")
-TIDY = ("clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy")
+# The analyzer's default budget for a function is 225000 steps, which takes four times as long.
+ANALYZER_BUDGET = ("-Xclang", "-analyzer-config", "-Xclang", "max-nodes=50000")
+TIDY = ("clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy",
+        *(f"--extra-arg={word}" for word in ANALYZER_BUDGET))
 TOOLS = {
     "clang-format": (("clang-format", "--dry-run", "--Werror"), files(".c", ".h")),
     "flake8": ((sys.executable, "-m", "flake8"), PYTHON),
@@ -41,7 +44,7 @@ def compile_flags():
 
 @cache
 def tidy_identity():
-    return succeed("clang-tidy", "--version") + (ROOT / ".clang-tidy").read_text()
+    return succeed("clang-tidy", "--version") + str(TIDY) + (ROOT / ".clang-tidy").read_text()
 
 
 @pytest.mark.parametrize("name", files(".c"))
