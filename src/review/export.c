@@ -113,7 +113,7 @@ static bool unquote(char *text)
         } else if (in[0] != '\\') {
             *out++ = *in;
         } else if (strspn(in + 1, "01234567") >= 3) {
-            *out++ = (char)((in[1] - '0') << 6 | (in[2] - '0') << 3 | (in[3] - '0'));
+            *out++ = (char)((in[1] - '0') * 64 + (in[2] - '0') * 8 + (in[3] - '0'));
             in += 3;
         } else {
             return false;
