@@ -181,7 +181,7 @@ static size_t through_git_folder(const char *path)
 static int check_held(const char *path, const char *link_target, void *context, struct error *err)
 {
     const struct copy *copy = context;
-    const char *within = *copy->name ? path_beneath(path, copy->name) : path;
+    const char *within = path_beneath(path, copy->name);
     size_t git_len = through_git_folder(path);
     bool escapes = link_target && (!within || !*within || path_link_escapes(within, link_target));
     if ((!escapes && !git_len) || is_accepted(copy, path, within ? within : path))
