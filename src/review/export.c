@@ -136,10 +136,11 @@ static int read_change(struct reader *reader, char *text, bool deletes, struct c
             return 0;
         const struct mark *mark = *text == ' ' ? find_mark(reader, ++text) : NULL;
         text = strchr(text, ' ');
-        if (!mark || mark->commit || !text++ ||
+        if (!mark || mark->commit || !text ||
             !(mode_is_regular(version.mode) || version.mode == MODE_LINK))
             return malformed(err, "a commit has a malformed change");
         version.id = mark->blob;
+        text++;
     }
     if (!unquote(text) || !path_is_patchable(text))
         return error_set(err, EBADMSG, "a commit has the forbidden path '%.200s'", text);
