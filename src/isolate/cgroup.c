@@ -41,6 +41,17 @@ static bool is_writable(const char *folder, const char *file)
     return path && access(path, W_OK) == 0;
 }
 
+/* Beneath a v2 cgroup that holds a process, none can join another. The root, which alone has no
+ * type, is exempt. */
+static bool is_occupied(const char *folder)
+{
+    auto_free char *type = path_join(folder, "cgroup.type");
+    auto_free char *procs = path_join(folder, "cgroup.procs");
+    auto_buf struct buf pids = { 0 };
+    return access(type, F_OK) == 0 &&
+           (file_read_at(AT_FDCWD, procs, CONTROL_FILE_MAX_BYTES, &pids) < 0 || pids.len > 0);
+}
+
 /* The folder to make this controller's cgroup in, or NULL. */
 static const char *find_parent(const struct cgroup_home *home, const char *delegated,
                                enum cgroup_controller controller)
@@ -48,9 +59,9 @@ static const char *find_parent(const struct cgroup_home *home, const char *deleg
     if (home->legacy[controller])
         return is_writable(home->legacy[controller], "") ? home->legacy[controller] : NULL;
     const char *folder = delegated ? delegated : home->unified;
-    return is_writable(folder, "") && cgroup_lists(folder, "cgroup.subtree_control", controller)
-               ? folder
-               : NULL;
+    bool offered =
+        is_writable(folder, "") && cgroup_lists(folder, "cgroup.subtree_control", controller);
+    return offered && !is_occupied(folder) ? folder : NULL;
 }
 
 static int set_text(const char *folder, const char *file, const char *text)
@@ -76,6 +87,8 @@ static int take_named_cgroup(struct cgroups *cgroups, const char *named, struct 
         }
         if (!is_writable(folder, "") || !is_writable(common, "cgroup.procs"))
             problem = "was not delegated to this user together with the cgroup that redil runs in";
+        else if (is_occupied(folder))
+            problem = "holds processes, so no limit can be set beneath it";
         else if (strcmp(folder, home.unified) != 0)
             cgroups->delegated = take_ptr(&folder);
     }

@@ -11,6 +11,8 @@
 #include "base/spawn.h"
 #include "base/strv.h"
 
+#define HOST_PID_NAMESPACE_INODE 0xEFFFFFFCU
+
 enum {
     PROC_FILE_MAX_BYTES = 64 << 20,
     SCOPE_WAIT_MS = 5000
@@ -97,18 +99,35 @@ bool cgroup_lists(const char *folder, const char *file, enum cgroup_controller c
     return has_word(buf_str(&text), cgroup_controller_names[controller]);
 }
 
+/* systemd reads a pid in its own namespace, where ours could name some other process. */
+static bool shares_pids_with_systemd(void)
+{
+    struct stat namespace;
+    if (access("/run/systemd/system", F_OK) < 0 || stat("/proc/self/ns/pid", &namespace) < 0)
+        return false;
+    /* On the host itself, /proc may hide pid 1. */
+    if (namespace.st_ino == HOST_PID_NAMESPACE_INODE)
+        return true;
+    auto_free char *seen = realpath("/proc/self", NULL);
+    auto_free char *expected = xasprintf("/proc/%d", (int)getpid());
+    auto_buf struct buf first = { 0 };
+    file_read_at(AT_FDCWD, "/proc/1/comm", PROC_FILE_MAX_BYTES, &first);
+    return seen && strcmp(seen, expected) == 0 && strcmp(buf_str(&first), "systemd\n") == 0;
+}
+
 static bool start_scope(const char *unit)
 {
     auto_free char *pid = xasprintf("%d", (int)getpid());
-    /* OOMPolicy: by default systemd stops the whole scope when the kernel kills one process. Older
+    /* TasksMax: the default can lie below `processes`, and would count the keeper and init too.
+     * OOMPolicy: by default systemd stops the whole scope when the kernel kills one process. Older
      * versions don't know that property for scopes, and don't do it. */
     for (int with_oom_policy = 1; with_oom_policy >= 0; with_oom_policy--) {
         auto_free char *words = xasprintf(
             "busctl %s --timeout=5 call org.freedesktop.systemd1 /org/freedesktop/systemd1 "
             "org.freedesktop.systemd1.Manager StartTransientUnit ssa(sv)a(sa(sv)) %s fail "
-            "%d PIDs au 1 %s Delegate b true CollectMode s inactive-or-failed %s 0",
-            geteuid() == 0 ? "--system" : "--user", unit, 3 + with_oom_policy, pid,
-            with_oom_policy ? "OOMPolicy s continue" : "");
+            "%d PIDs au 1 %s Delegate b true CollectMode s inactive-or-failed TasksMax t %ju %s 0",
+            geteuid() == 0 ? "--system" : "--user", unit, 4 + with_oom_policy, pid,
+            (uintmax_t)UINT64_MAX, with_oom_policy ? "OOMPolicy s continue" : "");
         auto_strv struct strv argv = { 0 };
         strv_split(&argv, words, " ");
         struct error ignored;
@@ -122,7 +141,7 @@ char *cgroup_home_request_scope(const char *id)
 {
     /* The pid keeps a restart apart from a scope that systemd hasn't collected yet. */
     auto_free char *unit = xasprintf("redil-%s-%d.scope", id, (int)getpid());
-    if (access("/run/systemd/system", F_OK) < 0 || !start_scope(unit))
+    if (!shares_pids_with_systemd() || !start_scope(unit))
         return NULL;
     for (uint64_t end = clock_monotonic_ms() + SCOPE_WAIT_MS; clock_monotonic_ms() < end;) {
         auto_cgroup_home struct cgroup_home home = cgroup_home_find();

@@ -6,6 +6,7 @@ endif
 # Each test_NAME.c, and the folder that it tests.
 unit_tests = {
   'archive': wire,
+  'cgroup_home': isolate,
   'glob': base,
   'json': base,
   'path': base,
