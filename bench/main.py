@@ -4,9 +4,7 @@ import argparse
 import os
 import platform
 import statistics
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 from rig import Failure, Rig
@@ -70,25 +68,16 @@ def main() -> int:
     is_root = os.geteuid() == 0
     users = [arguments.user] if arguments.user else ["root", "user"] if is_root else ["user"]
     build = Path(os.environ["REDIL_BUILD"])
-    # Not /tmp, which is often memory rather than a disk.
-    scratch = Path(tempfile.mkdtemp(prefix="redil-bench-", dir=os.getenv("TMPDIR", "/var/tmp")))
-    scratch.chmod(0o755)
+    scratch = Path(os.environ["REDIL_BENCH_FOLDER"])
     print(f"Linux {platform.release()} {platform.machine()}, {len(os.sched_getaffinity(0))} CPUs, "
           f"load {os.getloadavg()[0]:.1f}, {arguments.files} files in {scratch.parent}")
     print(LINE.format("row", "as", "redil", "peer", "", "ratio", "quartiles", "bar", ""),
           flush=True)
     all_met = True
-    try:
-        for user in users:
-            uid = ORDINARY_ID if is_root and user == "user" else None
-            rig = Rig(scratch / user, build, uid, arguments.files)
-            all_met &= run_rows(rig, user, arguments.rows or list(ROWS), arguments.rounds)
-    finally:
-        # Only now, because ext4 is slow to make files just after many were deleted.
-        os.chdir("/")
-        if not is_root:
-            subprocess.run(["chmod", "-R", "u+rwX", scratch])
-        subprocess.run(["rm", "-rf", scratch])
+    for user in users:
+        uid = ORDINARY_ID if is_root and user == "user" else None
+        rig = Rig(scratch / user, build, uid, arguments.files)
+        all_met &= run_rows(rig, user, arguments.rows or list(ROWS), arguments.rounds)
     return 0 if all_met else 1
 
 
