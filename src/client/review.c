@@ -1,5 +1,6 @@
 /* The calls that run redil-review. What needs the keeper or the log is done on this side. */
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -137,6 +138,20 @@ int redil_box_diff(struct redil_box *box, const struct redil_diff *options, json
     return run_helper(&call, ret_report, err);
 }
 
+/* Ctrl-C ends redil-review only until it starts to write. If it goes on, we must live to log it.
+ * Returns the mask to restore. */
+static sigset_t defer_interruptions(void)
+{
+    sigset_t interruptions;
+    sigset_t before;
+    sigemptyset(&interruptions);
+    sigaddset(&interruptions, SIGHUP);
+    sigaddset(&interruptions, SIGINT);
+    sigaddset(&interruptions, SIGTERM);
+    sigprocmask(SIG_BLOCK, &interruptions, &before);
+    return before;
+}
+
 int redil_box_apply(struct redil_box *box, const struct redil_apply *options, json_t **ret_report,
                     struct error *err)
 {
@@ -150,9 +165,11 @@ int redil_box_apply(struct redil_box *box, const struct redil_apply *options, js
                   json_bytes_list(options->paths ? options->paths : &none));
     struct call call = call_for(box, "apply");
     call.options = fields;
+    sigset_t mask = defer_interruptions();
     int r = run_helper(&call, ret_report, err);
     if (r == 0 && json_get_bool(*ret_report, "applied"))
         record(box, "apply", *ret_report, logged);
+    sigprocmask(SIG_SETMASK, &mask, NULL);
     return r;
 }
 

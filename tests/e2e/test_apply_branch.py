@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import snapshot
+from harness import ORDINARY_ID, snapshot
 
 
 def subjects(host, branch="work"):
@@ -119,6 +119,17 @@ def test_branch_after_a_sync_has_both_histories(user_host):
     host.redil("sync", "last")
     host.redil("apply", "--branch", "work", "last")
     assert {"agent", "user"} < set(subjects(host)) and files(host) == ["README", "a", "b"]
+
+
+def test_root_leaves_another_users_checkout_theirs(host):
+    if not host.is_root:
+        pytest.skip("only root can write as another user")
+    host.repo({"a": "a\n"})
+    host.sh(f"chown -R {ORDINARY_ID}:{ORDINARY_ID} .; chmod 755 {host.top}")
+    host.run("mkdir d; echo new | tee a d/b; git add -A; git commit -qm agent")
+    host.redil("apply", "--branch", "work", "last")
+    host.redil("apply", "last")
+    assert (host.checkout / "d/b").exists() and host.sh(f"find . ! -uid {ORDINARY_ID}") == ""
 
 
 def test_lfs_file_becomes_a_pointer(host):

@@ -2,10 +2,11 @@
 
 import os
 import shutil
+import signal
 
 import pytest
 
-from harness import snapshot
+from harness import snapshot, wait_until
 
 EDITS = """echo agent > edited; rm gone; rm -r folder; echo agent > folder
            rm file; mkdir -p file/deep; echo agent > file/deep/new"""
@@ -76,6 +77,23 @@ def test_edit_after_an_interruption_is_kept_by_another_sandboxs_recovery(user_ho
     assert spare.name in message
     assert {path: content.decode() for path, (_, content) in snapshot(host.checkout).items()} == {
         **FILES, "edited": "mine\n", spare.name: "base\n"}
+
+
+@pytest.mark.parametrize("interruption", ["ctrl-c", "kill redil alone"])
+def test_apply_that_has_begun_to_write_finishes(user_host, interruption):
+    host = user_host
+    host.repo(FILES)
+    host.run(f"{EDITS}; seq 200 | xargs touch")
+    with host.start("apply", "last", start_new_session=True) as process:
+        while not any(host.checkout.glob(".redil-apply-*")) and process.poll() is None:
+            pass
+        if process.returncode is None and interruption == "ctrl-c":
+            os.killpg(process.pid, signal.SIGINT)
+        else:
+            process.kill()
+    wait_until(lambda: not any(host.state.glob("applying/*")), "the apply to end")
+    assert len(snapshot(host.checkout)) == 200 + len(APPLIED)
+    assert host.events(kind="apply") or interruption != "ctrl-c"
 
 
 @pytest.mark.skipif(not shutil.which("unshare"), reason="needs util-linux")
