@@ -245,3 +245,10 @@ def test_the_ceiling_binds_a_run(host):
 def test_a_broken_ceiling_stops_the_run(user_host):
     done = under_ceiling(user_host, "limits: {memory: 1", "run", "--", "echo", "ran", status=125)
     assert done.stdout == "" and "/etc/redil/policy.yaml:1: limits.memory" in done.stderr
+
+
+def test_a_later_command_cannot_outlast_the_ceilings_timeout(user_host):
+    under_ceiling(user_host, "limits: {timeout: 1m}\n", "create", "--no-workspace", "--name", "box")
+    assert user_host.exec("box", "echo ran", "--timeout", "1m").stdout == "ran\n"
+    done = user_host.exec("box", "echo ran", "--timeout", "1h", status=125)
+    assert done.stdout == "" and "at most 1m" in done.stderr
