@@ -302,12 +302,12 @@ int compare_sandbox(const struct workspace *workspace, const struct base *base,
     return 0;
 }
 
-void compare_bases(const struct base *before, const struct base *after, struct changes *ret_changes)
+void compare_manifests(const struct manifest *before, const struct manifest *after,
+                       struct changes *ret_changes)
 {
     /* With no writable layer, nothing can fail. */
     struct error unused;
-    auto_cleanup(walk_done) struct walk walk = { &before->manifest, &after->manifest,
-                                                 .err = &unused };
+    auto_cleanup(walk_done) struct walk walk = { before, after, .err = &unused };
     walk_folder(&walk, (struct level){ "", -EBADF, manifest_top(walk.current),
                                        manifest_top(walk.mounted) });
     take_changes(&walk, ret_changes);

@@ -22,8 +22,8 @@ void hashed_files_done(struct hashed_files *files);
 int compare_sandbox(const struct workspace *workspace, const struct base *base,
                     const struct hashed_files *known, struct hashed_files *seen,
                     struct changes *ret_changes, struct error *err);
-void compare_bases(const struct base *before, const struct base *after,
-                   struct changes *ret_changes);
+void compare_manifests(const struct manifest *before, const struct manifest *after,
+                       struct changes *ret_changes);
 
 /* The id of the manifest's tree with these changes, which are sorted and consistent. */
 struct object_id changed_tree(const struct manifest *manifest, const struct changes *changes);

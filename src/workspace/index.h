@@ -25,7 +25,6 @@ struct index {
     size_t count;
     struct buf paths;
     bool is_sparse;
-    int64_t mtime_ns; /* of the index file */
 };
 
 #define auto_index auto_cleanup(index_done)

@@ -3,12 +3,12 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "base/error.h"
 #include "base/path.h"
 #include "workspace/index.h"
 #include "workspace/index_format.h"
-#include "workspace/stamp.h"
 
 /* Once it has run out, every read fails. */
 struct reader {
@@ -118,7 +118,6 @@ static int read_file(const char *path, struct index *index, struct buf *link)
     void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, fd, 0);
     if (data == MAP_FAILED)
         return size ? -errno : -EBADMSG;
-    index->mtime_ns = stamp_of(&st, 0).mtime_ns;
     bool parsed = index_parse(data, size, index, link);
     munmap(data, size);
     return parsed ? 0 : -EBADMSG;
@@ -172,7 +171,7 @@ bool index_merge(struct index *index, const struct index *shared, const struct b
         take_bitmap(&reader, replaced, shared->count);
     }
     auto_index struct index split = *index;
-    *index = (struct index){ .hash = split.hash, .mtime_ns = split.mtime_ns };
+    *index = (struct index){ .hash = split.hash };
     size_t next = 0;
     for (size_t i = 0; i < shared->count; i++) {
         if (replaced[i] && next == split.count)

@@ -57,7 +57,7 @@ int rebase_prepare(const struct workspace *workspace, const struct policy *polic
     r = pin_next(workspace, &hide, &cache, ret_next, err);
     cache_sweep(&cache, false, &(struct error){ 0 });
     if (r == 0)
-        compare_bases(current, *ret_next, ret_incoming);
+        compare_manifests(&current->manifest, &(*ret_next)->manifest, ret_incoming);
     return r;
 }
 

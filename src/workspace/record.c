@@ -80,6 +80,8 @@ static char *files_of(const struct workspace *workspace, const char *part)
 void record_derive_paths(struct workspace *workspace)
 {
     const struct workspace_parts *parts = &workspace->parts;
+    if (parts->seed && !workspace->copy_mode)
+        strv_add_owned(&workspace->lowers, files_of(workspace, parts->seed));
     if (parts->shared && !workspace->copy_mode)
         strv_add_owned(&workspace->lowers, files_of(workspace, parts->shared));
     for (size_t i = 0; i < parts->mounted.count && !workspace->copy_mode; i++)

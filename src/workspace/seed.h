@@ -1,4 +1,5 @@
-/* seed.h - the private git folder: made once in the cache, then planted in each writable layer.
+/* seed.h - the private git folder: made once in the cache, then planted in each writable layer,
+ * but for the index, which is a layer of its own.
  * Of the host's settings it has only the user's name and email, and the ignore rules. */
 #pragma once
 

@@ -14,11 +14,12 @@ struct comparison {
     const struct strv *hide;
     const char *work_tree;
     const char *prefix; /* its path in the base */
-    const struct node *top;
     bool ignores_modes;
     bool is_exported; /* from HEAD, so each file is clean */
-    bool dirty;       /* once set, submodules need no look */
-    size_t matched;
+    struct status *status;
+    bool *is_tracked; /* for each node */
+    size_t *doubts;   /* numbers of entries */
+    size_t doubt_count;
     /* Neighbours in an index mostly share a folder. */
     struct buf parent;
     const struct folder *folder;
@@ -29,11 +30,13 @@ void status_done(struct status *status)
 {
     index_done(&status->index);
     buf_done(&status->tree_cache);
+    free(take_ptr(&status->witness));
 }
 
 static void comparison_done(struct comparison *comparison)
 {
     buf_done(&comparison->parent);
+    free(comparison->doubts);
 }
 
 static const struct node *find_node(struct comparison *comparison, const char *path)
@@ -62,25 +65,19 @@ static bool is_hidden(const struct comparison *comparison, const char *path, boo
     return path_is_hidden(comparison->hide, whole, is_folder);
 }
 
-/* A filter (LFS, line endings) makes a clean file differ from its blob. Git's record of the file
- * then vouches for it, unless it is too fresh: but an edit that kept the size converts nothing. */
-static bool is_converted(const struct comparison *comparison, const struct index *index,
-                         const struct index_entry *entry, const struct node *node)
+/* A filter (LFS, line endings) makes a clean file differ from its blob. Such a file is as git
+ * recorded it, and is taken for clean until settle_doubts. */
+static bool may_be_converted(struct comparison *comparison, const struct index *index,
+                             const struct index_entry *entry, const struct node *node)
 {
     int64_t mtime_ns = entry->mtime_s * NS_PER_SECOND + entry->mtime_ns;
     if (mtime_ns != node->stamp.mtime_ns || entry->size != (uint32_t)node->stamp.size)
         return false;
-    if (mtime_ns < index->mtime_ns)
-        return true;
-    struct error ignored;
-    auto_free char *size = NULL;
-    struct object_hex id = object_id_to_hex(index->hash, &entry->version.id);
-    return git_ask(comparison->work_tree, GIT_ARGS("cat-file", "-s", id.text), &size, &ignored) ==
-               0 &&
-           strtoull(size, NULL, 10) != node->stamp.size;
+    *ARRAY_APPEND(comparison->doubts, comparison->doubt_count) = (size_t)(entry - index->entries);
+    return true;
 }
 
-static bool file_is_clean(const struct comparison *comparison, const struct index *index,
+static bool file_is_clean(struct comparison *comparison, const struct index *index,
                           const struct index_entry *entry, const struct node *node)
 {
     uint32_t mode = object_mode_of(node->st_mode);
@@ -88,10 +85,19 @@ static bool file_is_clean(const struct comparison *comparison, const struct inde
                      (comparison->ignores_modes && S_ISREG(mode) && S_ISREG(entry->version.mode));
     return same_kind && !entry->stage && !entry->intent_to_add &&
            (object_id_equal(&node->id, &entry->version.id) ||
-            is_converted(comparison, index, entry, node));
+            may_be_converted(comparison, index, entry, node));
 }
 
 static void compare(struct comparison *comparison, struct index *index);
+
+static void note_dirty(struct status *status, const char *path, struct file_version clean)
+{
+    if (status->dirty)
+        return;
+    status->dirty = true;
+    status->witness = xstrdup(path);
+    status->clean = clean;
+}
 
 static bool has_tree(const struct index *index, const char *tree, struct buf *tree_cache)
 {
@@ -103,7 +109,7 @@ static bool has_tree(const struct index *index, const char *tree, struct buf *tr
 }
 
 static bool submodule_is_clean(const struct comparison *outer, const char *path,
-                               const struct node *node, const struct object_id *commit)
+                               const struct object_id *commit)
 {
     auto_free char *work_tree = path_join(outer->work_tree, path);
     auto_free char *prefix = path_join(outer->prefix, path);
@@ -113,13 +119,14 @@ static bool submodule_is_clean(const struct comparison *outer, const char *path,
     if (!folders.own || index_read(folders.own, &index, &ignored) < 0)
         return false;
     auto_cleanup(comparison_done) struct comparison inner = {
-        outer->manifest, outer->hide, work_tree, prefix, node, outer->ignores_modes
+        outer->manifest,      outer->hide, work_tree,     prefix,
+        outer->ignores_modes, false,       outer->status, outer->is_tracked
     };
     compare(&inner, &index);
     auto_free char *peeled = xasprintf("%s^{tree}", object_id_to_hex(index.hash, commit).text);
     auto_free char *tree = NULL;
     auto_buf struct buf unused = { 0 };
-    return !inner.dirty &&
+    return !outer->status->dirty &&
            git_ask(work_tree, GIT_ARGS("rev-parse", "--verify", peeled), &tree, &ignored) == 0 &&
            has_tree(&index, tree, &unused);
 }
@@ -137,37 +144,71 @@ static void compare_entry(struct comparison *comparison, const struct index *ind
         is_clean = entry->skip_worktree;
     } else if (is_submodule && folder) {
         bool is_checked_out = folder->flags & FOLDER_REPOSITORY;
-        comparison->matched += is_checked_out;
-        is_clean = !is_checked_out || comparison->dirty ||
-                   submodule_is_clean(comparison, path, node, &entry->version.id);
+        comparison->status->has_submodules |= is_checked_out;
+        is_clean = !is_checked_out || comparison->is_exported || comparison->status->dirty ||
+                   submodule_is_clean(comparison, path, &entry->version.id);
     } else if (!folder) {
-        comparison->matched++;
+        comparison->is_tracked[node - comparison->manifest->nodes] = true;
         is_clean = comparison->is_exported || file_is_clean(comparison, index, entry, node);
     }
-    comparison->dirty |= !is_clean;
+    if (!is_clean && !comparison->is_exported)
+        note_dirty(comparison->status, path, entry->version);
     bool has_stat = is_clean && node && !folder;
     entry->mtime_s = has_stat ? (uint32_t)(node->stamp.mtime_ns / NS_PER_SECOND) : 0;
     entry->mtime_ns = has_stat ? (uint32_t)(node->stamp.mtime_ns % NS_PER_SECOND) : 0;
     entry->size = has_stat ? (uint32_t)node->stamp.size : 0;
 }
 
-/* As an index would count them: a nested repository is one. */
-static size_t count_entries(const struct manifest *manifest, const struct folder *folder)
+/* A conversion changes the size. An edit that kept size and time has the size of the blob. */
+static void settle_doubts(struct comparison *comparison, struct index *index)
 {
-    size_t count = 0;
-    for (uint32_t i = 0; i < folder->count; i++) {
-        const struct folder *child = manifest_folder(manifest, &manifest->nodes[folder->first + i]);
-        count += child && !(child->flags & FOLDER_REPOSITORY) ? count_entries(manifest, child) : 1;
+    auto_buf struct buf ids = { 0 };
+    auto_buf struct buf sizes = { 0 };
+    for (size_t i = 0; i < comparison->doubt_count; i++) {
+        const struct object_id *id = &index->entries[comparison->doubts[i]].version.id;
+        buf_printf(&ids, "%s\n", object_id_to_hex(index->hash, id).text);
     }
-    return count;
+    struct git_call call = { comparison->work_tree,
+                             GIT_ARGS("cat-file", "--batch-check=%(objectsize)", "--buffer"),
+                             .input = &ids, .output = &sizes };
+    if (ids.len)
+        git_run(&call, &(struct error){ 0 });
+    const char *line = buf_str(&sizes);
+    for (size_t i = 0; i < comparison->doubt_count; i++) {
+        struct index_entry *entry = &index->entries[comparison->doubts[i]];
+        char *end;
+        uint32_t size = (uint32_t)strtoull(line, &end, 10);
+        if (*end != '\n' || size == entry->size) {
+            note_dirty(comparison->status, index_path(index, entry), entry->version);
+            entry->mtime_s = entry->mtime_ns = entry->size = 0;
+        }
+        line = strchrnul(line, '\n');
+        line += *line == '\n';
+    }
+    comparison->doubt_count = 0;
 }
 
 static void compare(struct comparison *comparison, struct index *index)
 {
     for (size_t i = 0; i < index->count; i++)
         compare_entry(comparison, index, &index->entries[i]);
-    const struct folder *top = manifest_folder(comparison->manifest, comparison->top);
-    comparison->dirty |= comparison->matched != count_entries(comparison->manifest, top);
+    settle_doubts(comparison, index);
+}
+
+static void find_untracked(const struct comparison *comparison, const struct folder *folder,
+                           const char *path)
+{
+    const struct manifest *manifest = comparison->manifest;
+    for (uint32_t i = folder->first; i < folder->first + folder->count; i++) {
+        if (comparison->is_tracked[i] || comparison->status->dirty)
+            continue;
+        auto_free char *child_path = path_join(path, manifest_name(manifest, &manifest->nodes[i]));
+        const struct folder *child = manifest_folder(manifest, &manifest->nodes[i]);
+        if (child)
+            find_untracked(comparison, child, child_path);
+        else
+            note_dirty(comparison->status, child_path, (struct file_version){ 0 });
+    }
 }
 
 /* Fills `status` from HEAD. What `staged` knows of a file carries over where they agree. */
@@ -178,7 +219,6 @@ static int read_head(const struct repository *repository, struct comparison *com
     int r = repository->commit
                 ? index_read_tree(repository->checkout, repository->commit, false, index, err)
                 : 0;
-    index->mtime_ns = INT64_MAX;
     for (size_t i = 0; r == 0 && i < index->count; i++) {
         struct index_entry *entry = &index->entries[i];
         const struct index_entry *known = index_find(staged, index_path(index, entry));
@@ -189,8 +229,8 @@ static int read_head(const struct repository *repository, struct comparison *com
         } else if (!known && staged->is_sparse) {
             entry->skip_worktree = !find_node(comparison, index_path(index, entry));
         }
-        compare_entry(comparison, index, entry);
     }
+    compare(comparison, index);
     if (r == 0 && !has_tree(index, repository->tree, &status->tree_cache))
         buf_done(&status->tree_cache);
     return r;
@@ -201,21 +241,25 @@ int status_read(const struct repository *repository, const struct manifest *mani
 {
     auto_strv struct strv hide = { 0 };
     manifest_hide(manifest, &hide);
-    auto_cleanup(comparison_done) struct comparison comparison = {
-        manifest, &hide, repository->checkout, "", manifest->nodes, repository->ignores_modes
-    };
+    auto_free bool *is_tracked = xcalloc(manifest->header->node_count, sizeof(bool));
+    auto_cleanup(comparison_done) struct comparison comparison = { manifest,
+                                                                   &hide,
+                                                                   repository->checkout,
+                                                                   "",
+                                                                   repository->ignores_modes,
+                                                                   source == STATUS_OF_COMMIT,
+                                                                   status,
+                                                                   is_tracked };
     *status = (struct status){ .index.hash = repository->hash };
-    if (source == STATUS_OF_COMMIT) {
-        comparison.is_exported = comparison.dirty = true;
+    if (source == STATUS_OF_COMMIT)
         return read_head(repository, &comparison, &(struct index){ 0 }, status, err);
-    }
     int r = index_read(repository->folders.own, &status->index, err);
     if (r < 0)
         return r;
     bool has_staged = !has_tree(&status->index, repository->tree, &status->tree_cache);
-    comparison.dirty = has_staged;
+    status->dirty = has_staged;
     compare(&comparison, &status->index);
-    status->dirty = comparison.dirty;
+    find_untracked(&comparison, manifest_top(manifest), "");
     if (has_staged)
         buf_done(&status->tree_cache);
     if (!has_staged || source == STATUS_WITH_STAGED)

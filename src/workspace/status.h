@@ -15,6 +15,10 @@ enum status_source {
 
 struct status {
     bool dirty;
+    /* Unless something is staged: one path that is dirty for as long as it isn't `clean`. */
+    char *witness;
+    struct file_version clean;
+    bool has_submodules; /* checked out, so the answer depends on their state too */
     /* For git inside: it has the stat data of the files that are clean, and skips hidden ones. */
     struct index index;
     struct buf tree_cache;

@@ -62,7 +62,7 @@ struct workspace {
     struct workspace_view *views; /* each is a git object folder, and an alternate of git_folder */
     size_t view_count;
     enum object_hash hash;
-    char *git_folder;   /* the private .git, in `upper` and so the agent's; NULL outside git */
+    char *git_folder;   /* the private .git, less its first index; the agent's; NULL outside git */
     char *start_commit; /* HEAD inside at creation, which `sync` leaves alone; NULL if unborn */
     bool full_history;  /* otherwise the views hold start_commit alone, less its hidden files */
     struct strv shared; /* ignored paths shown copy-on-write, and not pinned; sorted */

@@ -35,7 +35,7 @@ static int copy_part(const struct workspace *workspace, const char *part, int up
 static int copy_layers(const struct workspace *workspace, int upper_fd, struct error *err)
 {
     const struct workspace_parts *parts = &workspace->parts;
-    int r = 0;
+    int r = parts->seed ? copy_part(workspace, parts->seed, upper_fd, err) : 0;
     for (size_t i = parts->mounted.count; r == 0 && i-- > 0;)
         r = copy_part(workspace, parts->mounted.items[i], upper_fd, err);
     return r == 0 && parts->shared ? copy_part(workspace, parts->shared, upper_fd, err) : r;

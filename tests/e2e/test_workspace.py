@@ -97,7 +97,8 @@ def test_a_wrong_ref_runs_nothing(user_host, ref):
 
 @pytest.mark.parametrize("spoil", [
     "echo more >> README", "echo new > new", "chmod +x README", "rm README",
-    "echo other > README; git add README; echo hello > README", "git init -q nested"])
+    "echo other > README; git add README; echo hello > README",
+    "git init -q nested; touch nested/a"])
 def test_pinned_refuses_a_dirty_checkout(user_host, spoil):
     user_host.repo({**FILES, ".gitignore": "node_modules\n"})
     user_host.write("node_modules/a/index.js", "")

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from checkouts import changed, not_ignored, parts, seen
+from checkouts import STATUS, base_of, changed, not_ignored, parts, seen
 from harness import PATIENCE_S, snapshot
 
 MANY = {f"src/{n // 10}/{n}": f"{n}\n" for n in range(40)}
@@ -40,7 +40,19 @@ def test_an_edit_that_keeps_size_and_mtime_is_seen(user_host):
     user_host.repo(MANY)
     user_host.run("true")
     user_host.sh("cp -p src/0/1 ../old; echo 9 > src/0/1; touch -r ../old src/0/1")
-    assert user_host.run("cat src/0/1").stdout == "9\n"
+    assert user_host.run(f"cat src/0/1; {STATUS}").stdout == "9\n M src/0/1\n"
+
+
+def test_dirty_follows_edits_that_git_on_the_host_has_not_seen(user_host):
+    user_host.repo(MANY)
+    user_host.sh("touch -d 2001-01-01 src/*/*; git status; echo edit > src/0/1")
+    steps = [("", True), ("echo again > src/0/1", True), ("echo 1 > src/0/1; touch new", True),
+             ("echo more > new", True), ("rm new", False), ("rm src/0/2", True),
+             ("echo 2 > src/0/2", False)]
+    for script, dirty in steps:
+        user_host.sh(script)
+        assert bool(user_host.run(STATUS).stdout) == base_of(user_host)["dirty"] == dirty, script
+    assert len(parts(user_host, "seed")) < len(steps)
 
 
 def test_layers_last_as_long_as_a_sandbox_needs_them(host):

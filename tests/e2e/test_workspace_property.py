@@ -85,6 +85,6 @@ def test_each_start_sees_the_checkout_as_git_does(user_host, seed):
         for _ in range(rng.randint(1, 4)):
             edit_at_random(user_host, rng)
         assert seen(user_host, "--rm") == not_ignored(user_host)
-        status = user_host.sh(STATUS)
+        status = user_host.sh(STATUS, env={"GIT_OPTIONAL_LOCKS": "0"})
         assert user_host.run(f"{STATUS}; git fsck --no-dangling").stdout == status
         assert base_of(user_host)["dirty"] == bool(status)
