@@ -13,6 +13,7 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/xattr.h>
 
 #include "base/error.h"
 #include "base/io.h"
@@ -68,6 +69,11 @@ static int make_overlay(const struct entry *entry, const struct source *source, 
         int r = stage(source->fds[i], name);
         if (r < 0)
             return r;
+        /* With no user attributes, as on tmpfs before Linux 6.6, an overlay mounts but can't
+         * remove a folder of the base. */
+        if (i == entry->lowers.count && entry->is_workspace &&
+            getxattr(name, "user.overlay.opaque", NULL, 0) < 0 && errno == EOPNOTSUPP)
+            return -EOPNOTSUPP;
         /* Without `volatile`, unmounting would sync the whole disk that the store is on. */
         if (i == entry->lowers.count)
             buf_printf(&options, " upperdir=%s/%s workdir=%s/%s volatile", name,

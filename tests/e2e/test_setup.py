@@ -3,8 +3,11 @@
 import json
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
+
+from harness import Host
 
 BARE = "--no-workspace"
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="making mounts for it needs root")
@@ -69,6 +72,14 @@ def test_a_kernel_without_landlock_is_reported_and_can_be_refused(user_host):
     assert done.stdout == "" and "'landlock'" in done.stderr
 
 
+def test_a_state_folder_without_attributes_falls_back_to_a_copy(host):
+    host.repo({"folder/file": "x"})
+    done = with_fault(host, "getxattr:error=EOPNOTSUPP", "run", "--", "rm", "-r", "folder")
+    assert "is a copy" in done.stderr
+    assert host.redil("diff", "--name-status", "last").stdout == "D\tfolder/file\n"
+    assert "is a copy" not in host.run("rm -r folder").stderr
+
+
 def in_own_mounts(host, setup, *args, status):
     """Runs redil as the user, after root has run `setup` in a private mount namespace."""
     uid = host.uid or 0
@@ -87,6 +98,54 @@ def test_a_masked_proc_is_refused_by_name(host):
              "mount --bind /dev/null /proc/version")
     done = in_own_mounts(host, setup, host.program, "run", BARE, "--", "echo", "ran", status=125)
     assert done.stdout == "" and "/proc are masked" in done.stderr
+
+
+@pytest.fixture
+def own_v2_cgroup():
+    mounts = [line.split() for line in Path("/proc/self/mountinfo").read_text().splitlines()]
+    tops = [fields[4] for fields in mounts if fields[-3] == "cgroup2" and fields[3] == "/"]
+    if not tops:
+        pytest.skip("cgroup v2 is not mounted")
+    return Path(tops[0] + Path("/proc/self/cgroup").read_text().split("0::")[-1].strip())
+
+
+@needs_root
+@pytest.mark.parametrize("first, asked", [("systemd", True), ("other", False)])
+def test_a_scope_is_asked_for_only_in_systemds_pid_namespace(
+        user_host, own_v2_cgroup, first, asked):
+    host = user_host
+    tools = host.write(host.top / "tools/busctl", "#!/bin/sh\ntouch ~/asked; exit 1\n",
+                       mode=0o755).parent
+    (tools / first).symlink_to("/bin/sh")
+    script = f"""
+        umount -a -t cgroup; mount -t tmpfs none /run; mkdir -p /run/systemd/system
+        PATH={tools}:$PATH setpriv --reuid {host.uid} --regid {host.uid} --clear-groups \\
+            {host.program} run {BARE} --memory 1G -- true
+        echo ran"""
+    done = subprocess.run(
+        ["unshare", "--pid", "--fork", "--mount-proc", tools / first, "-ec", script],
+        env=host.env, cwd=host.checkout, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    assert done.stdout == "ran\n", done.stderr
+    assert (host.home / "asked").exists() == asked
+
+
+@needs_root
+def test_a_named_cgroup_that_holds_a_process_is_refused_and_unchanged(build, own_v2_cgroup):
+    if not os.access(own_v2_cgroup, os.W_OK):
+        pytest.skip("cgroup v2 is read-only")
+    with Host(build, None) as host:
+        named = own_v2_cgroup / host.top.name
+        env = {"REDIL_CGROUP": str(named)}
+        named.mkdir()
+        try:
+            with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as tenant:
+                (named / "cgroup.procs").write_text(str(tenant.pid))
+                done = host.run("echo ran", BARE, env=env, status=125)
+                assert done.stdout == "" and "holds processes" in done.stderr
+                assert (named / "cgroup.subtree_control").read_text().split() == []
+            assert host.run("echo ran", BARE, env=env).stdout == "ran\n"
+        finally:
+            named.rmdir()
 
 
 def small_store(host, size):
