@@ -25,9 +25,11 @@ struct instance {
 
 struct backend {
     const char *name;
-    /* Begins the start and settles `controls`; the caller can do other work until `await`. The
-     * plan must last until then. Even on failure *ret_instance is set, and needs `destroy`. */
-    int (*start)(const struct plan *plan, struct instance **ret_instance, struct error *err);
+    /* Begins what needs none of the plan's entries, which the caller adds meanwhile. The plan must
+     * last until `await`. Even on failure *ret_instance is set, and needs `destroy`. */
+    int (*prepare)(struct plan *plan, struct instance **ret_instance, struct error *err);
+    /* Goes on with the whole plan and settles `controls`; the caller can do other work. */
+    int (*start)(struct instance *instance, struct error *err);
     /* Returns once init is confined and running. */
     int (*await)(struct instance *instance, struct error *err);
     struct limit_counters (*read_counters)(const struct instance *instance);

@@ -42,6 +42,12 @@ static int restricted(struct error *err, const char *step)
     return r;
 }
 
+int enclosure_open_sources(struct enclosure *enclosure, struct error *err)
+{
+    const struct plan *plan = enclosure->plan;
+    return users_are_shifted(&plan->idmap) ? sources_open(plan, true, &enclosure->sources, err) : 0;
+}
+
 pid_t enclosure_fork(struct enclosure *enclosure, struct error *err)
 {
     const struct plan *plan = enclosure->plan;
@@ -49,9 +55,6 @@ pid_t enclosure_fork(struct enclosure *enclosure, struct error *err)
     enclosure->landlock_version = landlock_version();
     if (enclosure->landlock_version < 0)
         return error_code(err, enclosure->landlock_version, "ask the kernel about Landlock");
-    int r = enclosure->shifted ? sources_open(plan, true, &enclosure->sources, err) : 0;
-    if (r < 0)
-        return r;
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "make a socket pair");
@@ -67,7 +70,8 @@ pid_t enclosure_fork(struct enclosure *enclosure, struct error *err)
     if (pid == 0)
         return 0;
     enclosure->pid_fd = pid_fd;
-    if ((r = users_write_maps(pid, &plan->idmap, err)) < 0) {
+    int r = users_write_maps(pid, &plan->idmap, err);
+    if (r < 0) {
         kill(pid, SIGKILL);
         spawn_wait(pid);
         return r;
@@ -112,15 +116,19 @@ static int die_with_parent(int socket_fd, struct error *err)
     return 0;
 }
 
+int enclosure_isolate(const struct enclosure *enclosure, struct error *err)
+{
+    int r = make_namespaces(err);
+    if (r == 0 && fd_read_full(enclosure->socket_fd, &(char){ 0 }, 1) != 1)
+        return error_set(err, EPIPE, "wait for the id maps");
+    return r;
+}
+
 int enclosure_confine(struct enclosure *enclosure, int *ret_listener_fd, struct error *err)
 {
     const struct plan *plan = enclosure->plan;
-    int r = make_namespaces(err);
-    if (r < 0)
-        return r;
-    if (fd_read_full(enclosure->socket_fd, &(char){ 0 }, 1) != 1)
-        return error_set(err, EPIPE, "wait for the id maps");
-    if (!enclosure->shifted && (r = sources_open(plan, false, &enclosure->sources, err)) < 0) {
+    int r = enclosure->shifted ? 0 : sources_open(plan, false, &enclosure->sources, err);
+    if (r < 0) {
         if (r == -EPERM)
             users_hint_restricted(err);
         return r;

@@ -23,8 +23,13 @@ struct enclosure {
 #define ENCLOSURE_OF(plan_)                                                                        \
     ((struct enclosure){ .plan = (plan_), .socket_fd = -EBADF, .pid_fd = -EBADF })
 
-/* Like fork. The child is pid 1 of its namespace, and goes on with enclosure_confine. */
+/* Like fork; of the plan it needs only the id map. The child is pid 1 of its namespace, and goes
+ * on with enclosure_isolate and enclosure_confine. */
 pid_t enclosure_fork(struct enclosure *enclosure, struct error *err);
+/* In the parent: opens the sources, if it is root's job to. */
+int enclosure_open_sources(struct enclosure *enclosure, struct error *err);
+/* Makes the remaining namespaces, which needs nothing of the plan. */
+int enclosure_isolate(const struct enclosure *enclosure, struct error *err);
 /* On failure the child is partly confined, and must exit. `ret_listener_fd` is as for
  * syscalls_confine. */
 int enclosure_confine(struct enclosure *enclosure, int *ret_listener_fd, struct error *err);

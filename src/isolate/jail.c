@@ -35,7 +35,8 @@ pid_t jail_fork(const void *context, int *ret_in_child, struct error *err)
         entry->no_follow = true;
     }
     auto_enclosure struct enclosure enclosure = ENCLOSURE_OF(&plan);
-    pid_t pid = enclosure_fork(&enclosure, err);
+    int r = enclosure_open_sources(&enclosure, err);
+    pid_t pid = r < 0 ? r : enclosure_fork(&enclosure, err);
     if (pid > 0) {
         /* The child takes a closed socket for our death, so keep it until the child is done. */
         char byte;
@@ -45,8 +46,8 @@ pid_t jail_fork(const void *context, int *ret_in_child, struct error *err)
     if (pid != 0)
         return pid;
     *ret_in_child = 1;
-    int r = enclosure_confine(&enclosure, NULL, err);
-    if (r < 0)
+    if ((r = enclosure_isolate(&enclosure, err)) < 0 ||
+        (r = enclosure_confine(&enclosure, NULL, err)) < 0)
         return error_wrap(err, r, "confine a helper");
 #ifndef __SANITIZE_ADDRESS__ /* whose own reservations already pass any cap */
     lower_limit(RLIMIT_DATA, JAIL_MEMORY_BYTES);

@@ -14,6 +14,7 @@ isolate_sources = files(
   'cgroup.c',
   'cgroup_home.c',
   'enclosure.c',
+  'handover.c',
   'jail.c',
   'landlock.c',
   'native.c',

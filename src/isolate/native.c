@@ -1,8 +1,9 @@
 /* The native back end: namespaces on the host's kernel.
  *
- * The child builds its root while the keeper makes the cgroups. It then waits for their
- * descriptors, which are also its leave to go on, and becomes redil-init. Its socket closes at
- * that exec; anything that arrives on it instead is a failure. */
+ * The child makes its namespaces while the keeper finishes the plan, and builds its root while the
+ * keeper makes the cgroups. It then waits for their descriptors, which are also its leave to go on,
+ * and becomes redil-init. Its socket closes at that exec; anything that arrives on it instead is a
+ * failure. */
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
@@ -14,6 +15,7 @@
 #include "isolate/backend.h"
 #include "isolate/cgroup.h"
 #include "isolate/enclosure.h"
+#include "isolate/handover.h"
 #include "isolate/plan.h"
 
 struct native {
@@ -28,43 +30,6 @@ struct failure {
     bool overlay_failed;
 };
 
-union fd_message {
-    struct cmsghdr header;
-    char bytes[CMSG_SPACE(sizeof(int) * CGROUP_CONTROLLERS)];
-};
-
-static void send_fds(int socket_fd, const int *fds, size_t count)
-{
-    union fd_message control = { .bytes = { 0 } };
-    struct msghdr message = { .msg_iov = &(struct iovec){ &(char){ 0 }, 1 }, .msg_iovlen = 1 };
-    if (count) {
-        control.header = (struct cmsghdr){ .cmsg_len = CMSG_LEN(sizeof(int) * count),
-                                           .cmsg_level = SOL_SOCKET,
-                                           .cmsg_type = SCM_RIGHTS };
-        memcpy(CMSG_DATA(&control.header), fds, sizeof(int) * count);
-        message.msg_control = &control;
-        message.msg_controllen = CMSG_SPACE(sizeof(int) * count);
-    }
-    /* If this is lost the child reads the end of the stream, and fails. */
-    sendmsg(socket_fd, &message, MSG_NOSIGNAL);
-    shutdown(socket_fd, SHUT_WR);
-}
-
-/* Returns how many came. */
-static int receive_fds(int socket_fd, int *fds, struct error *err)
-{
-    union fd_message control = { .bytes = { 0 } };
-    struct msghdr message = { .msg_iov = &(struct iovec){ &(char){ 0 }, 1 },
-                              .msg_iovlen = 1,
-                              .msg_control = &control,
-                              .msg_controllen = sizeof(control) };
-    if (recvmsg(socket_fd, &message, 0) != 1 || (message.msg_flags & MSG_CTRUNC))
-        return error_set(err, EPIPE, "receive the cgroups from the keeper");
-    size_t len = message.msg_controllen ? control.header.cmsg_len - CMSG_LEN(0) : 0;
-    memcpy(fds, CMSG_DATA(&control.header), len);
-    return (int)(len / sizeof(int));
-}
-
 static bool needs_rename_help(const struct plan *plan)
 {
     for (size_t i = 0; i < plan->entry_count; i++)
@@ -74,13 +39,22 @@ static bool needs_rename_help(const struct plan *plan)
 }
 
 /* Init's arguments are descriptors: the channel, the rename listener or -1, then the cgroups. */
-static int become_init(struct enclosure *enclosure, int channel_fd, struct error *err)
+static int become_init(struct enclosure *enclosure, struct plan *plan, int channel_fd,
+                       struct error *err)
 {
-    int fds[2 + CGROUP_CONTROLLERS + 1] = { channel_fd, -1 };
-    int r = enclosure_confine(enclosure, needs_rename_help(enclosure->plan) ? &fds[1] : NULL, err);
-    if (r < 0 || (r = receive_fds(enclosure->socket_fd, &fds[2], err)) < 0)
+    /* The keeper's lock and connections must not outlast it in us. */
+    fd_close_others((int[]){ channel_fd, enclosure->socket_fd }, 2);
+    int listener_fd = -1;
+    int r = enclosure_isolate(enclosure, err);
+    if (r < 0 || (r = handover_receive(enclosure->socket_fd, plan, &enclosure->sources, err)) < 0 ||
+        (r = enclosure_confine(enclosure, needs_rename_help(plan) ? &listener_fd : NULL, err)) < 0)
         return r;
-    size_t count = 2 + (size_t)r;
+    auto_free int *fds = NULL;
+    size_t count = 0;
+    *ARRAY_APPEND(fds, count) = channel_fd;
+    *ARRAY_APPEND(fds, count) = listener_fd;
+    if ((r = packet_receive(enclosure->socket_fd, &(char){ 0 }, 1, &fds, &count)) < 0)
+        return error_code(err, r, "receive the cgroups from the keeper");
     auto_strv struct strv argv = { 0 };
     strv_add(&argv, "redil-init");
     for (size_t i = 0; i < count; i++) {
@@ -88,7 +62,7 @@ static int become_init(struct enclosure *enclosure, int channel_fd, struct error
         if (fds[i] >= 0 && fcntl(fds[i], F_SETFD, 0) < 0)
             return error_errno(err, "hand a descriptor to redil-init");
     }
-    fds[count++] = enclosure->socket_fd;
+    *ARRAY_APPEND(fds, count) = enclosure->socket_fd;
     fd_close_others(fds, count);
     /* The keeper's own streams would lead to the host's /dev/null, on a writable mount. */
     int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -98,7 +72,7 @@ static int become_init(struct enclosure *enclosure, int channel_fd, struct error
     return error_errno(err, "start redil-init");
 }
 
-static int fork_init(struct native *native, struct error *err)
+static int fork_init(struct native *native, struct plan *plan, struct error *err)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
@@ -108,24 +82,33 @@ static int fork_init(struct native *native, struct error *err)
     pid_t pid = enclosure_fork(&native->enclosure, err);
     if (pid == 0) {
         struct failure failure = { { 0 }, false };
-        become_init(&native->enclosure, init_fd, &failure.error);
+        become_init(&native->enclosure, plan, init_fd, &failure.error);
         failure.overlay_failed = enclosure_overlay_failed(&native->enclosure);
         send(native->enclosure.socket_fd, &failure, sizeof(failure), MSG_NOSIGNAL);
         _exit(STATUS_FAILED);
     }
     native->pid = pid;
-    native->instance.overlay_failed = pid < 0 && enclosure_overlay_failed(&native->enclosure);
     return pid < 0 ? pid : 0;
 }
 
-static int native_start(const struct plan *plan, struct instance **ret_instance, struct error *err)
+static int native_prepare(struct plan *plan, struct instance **ret_instance, struct error *err)
 {
     struct native *native = xcalloc(1, sizeof(*native));
     *native = (struct native){ .instance.channel_fd = -EBADF, .enclosure = ENCLOSURE_OF(plan) };
     *ret_instance = &native->instance;
     /* Before the fork, so that init follows us into a new scope. */
     int r = cgroups_delegate(&native->cgroups, plan, err);
-    if (r < 0 || (r = fork_init(native, err)) < 0 ||
+    return r < 0 ? r : fork_init(native, plan, err);
+}
+
+static int native_start(struct instance *instance, struct error *err)
+{
+    struct native *native = (struct native *)instance;
+    struct enclosure *enclosure = &native->enclosure;
+    const struct plan *plan = enclosure->plan;
+    int r = enclosure_open_sources(enclosure, err);
+    instance->overlay_failed = r < 0 && enclosure_overlay_failed(enclosure);
+    if (r < 0 || (r = handover_send(enclosure->socket_fd, plan, &enclosure->sources, err)) < 0 ||
         (r = cgroups_create(&native->cgroups, plan, err)) < 0)
         return r;
     enum control_level *level = native->instance.controls.level;
@@ -136,13 +119,17 @@ static int native_start(const struct plan *plan, struct instance **ret_instance,
     /* When the host runs short of memory, the sandbox should go before the user's own programs. */
     auto_free char *score = xasprintf("/proc/%d/oom_score_adj", (int)native->pid);
     file_set_at(AT_FDCWD, score, "500");
-    send_fds(native->enclosure.socket_fd, native->cgroups.join_fds, native->cgroups.count);
+    /* If this is lost the child reads the end of the stream, and fails. */
+    packet_send(enclosure->socket_fd, "", 1, native->cgroups.join_fds, native->cgroups.count);
+    shutdown(enclosure->socket_fd, SHUT_WR);
     return 0;
 }
 
 static int native_await(struct instance *instance, struct error *err)
 {
     struct native *native = (struct native *)instance;
+    /* The child has its own descriptors of these by now, or they are on their way. */
+    sources_done(&native->enclosure.sources);
     struct failure failure;
     ssize_t got = fd_read_full(native->enclosure.socket_fd, &failure, sizeof(failure));
     /* A child that left our message unread resets the socket, ahead of its report. */
@@ -186,6 +173,7 @@ static void native_destroy(struct instance *instance)
 
 const struct backend native_backend = {
     .name = "native",
+    .prepare = native_prepare,
     .start = native_start,
     .await = native_await,
     .read_counters = native_read_counters,

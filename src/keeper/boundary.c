@@ -74,11 +74,6 @@ static int add_mount(const struct keeper *keeper, const struct policy_mount *mou
 
 static int make_plan(const struct keeper *keeper, struct plan *plan, struct error *err)
 {
-    *plan = (struct plan){ .id = keeper->box.id,
-                           .state_fd = keeper->box.fd,
-                           .idmap = keeper->box.meta.idmap,
-                           .limits = keeper->policy.limits,
-                           .required = keeper->policy.require };
     int r = template_lay_out(&keeper->box, plan, err);
     if (r < 0 || (r = plan_add_init(plan, err)) < 0)
         return r;
@@ -107,10 +102,21 @@ static int check_required(unsigned required, const struct controls *controls, st
     return 0;
 }
 
-int boundary_start(struct keeper *keeper, struct plan *plan, struct error *err)
+int boundary_prepare(struct keeper *keeper, struct error *err)
 {
+    keeper->plan = (struct plan){ .id = keeper->box.id,
+                                  .state_fd = keeper->box.fd,
+                                  .idmap = keeper->box.meta.idmap,
+                                  .limits = keeper->policy.limits,
+                                  .required = keeper->policy.require };
+    return keeper->backend->prepare(&keeper->plan, &keeper->instance, err);
+}
+
+int boundary_start(struct keeper *keeper, struct error *err)
+{
+    struct plan *plan = &keeper->plan;
     int r = make_plan(keeper, plan, err);
-    if (r < 0 || (r = keeper->backend->start(plan, &keeper->instance, err)) < 0)
+    if (r < 0 || (r = keeper->backend->start(keeper->instance, err)) < 0)
         return r;
     keeper->box.meta.controls = keeper->instance->controls;
     return check_required(plan->required, &keeper->instance->controls, err);
@@ -121,6 +127,7 @@ int boundary_await(struct keeper *keeper, struct error *err)
     int r = keeper->backend->await(keeper->instance, err);
     if (r < 0)
         return r;
+    plan_done(&keeper->plan);
     keeper->init = channel_new(take_fd(&keeper->instance->channel_fd), INIT_FRAME_MAX_BYTES);
     struct frame frame;
     if (!channel_receive(keeper->init, &frame) || frame.type != MSG_READY)
@@ -132,5 +139,6 @@ void boundary_destroy(struct keeper *keeper)
 {
     if (keeper->instance)
         keeper->backend->destroy(take_ptr(&keeper->instance));
+    plan_done(&keeper->plan);
     channel_free(take_ptr(&keeper->init));
 }

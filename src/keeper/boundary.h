@@ -1,11 +1,12 @@
 /* boundary.h - turn a stored sandbox into a plan, and have its back end raise that. */
 #pragma once
 
-#include "isolate/plan.h"
 #include "keeper/state.h"
 
-/* Settles box.meta.controls. The caller may do other work until boundary_await. */
-int boundary_start(struct keeper *keeper, struct plan *plan, struct error *err);
+/* Three steps, between which the back end works while the caller does. The first needs only the
+ * policy and the id map; the second settles box.meta.controls. */
+int boundary_prepare(struct keeper *keeper, struct error *err);
+int boundary_start(struct keeper *keeper, struct error *err);
 /* Returns once init is ready for commands. */
 int boundary_await(struct keeper *keeper, struct error *err);
 /* Returns once every process inside has ended. */

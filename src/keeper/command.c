@@ -136,7 +136,10 @@ static struct command *add_command(struct keeper *keeper, json_t *request,
     command->detached = json_get_bool(request, "detach");
     command->streams = !json_get_bool(request, "capture");
     command->started_ms = command->active_ms = clock_monotonic_ms();
-    command->counters = keeper->backend->read_counters(keeper->instance);
+    /* Until something has run, they are all 0. */
+    if (keeper->has_run)
+        command->counters = keeper->backend->read_counters(keeper->instance);
+    keeper->has_run = true;
     bool attended = is_transfer || command->detached || json_get_bool(request, "terminal_in");
     command->stall_ms = choose_time(&keeper->policy, LIMIT_STALL, attended);
     command->timeout_ms = json_get_uint(request, "timeout_ms");

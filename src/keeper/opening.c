@@ -122,7 +122,7 @@ static int describe(struct keeper *keeper, struct client *client, const json_t *
     meta->has_workspace = json_get_bool(request, "has_workspace");
     meta->created_ms = clock_wall_ms();
     if ((r = policy_from_json(json_object_get(request, "policy"), &keeper->policy, err)) < 0 ||
-        (r = users_choose(&meta->idmap, err)) < 0)
+        (r = users_choose(&meta->idmap, err)) < 0 || (r = boundary_prepare(keeper, err)) < 0)
         return r;
     return choose_template(keeper, client, request, err);
 }
@@ -163,8 +163,7 @@ static int publish(struct keeper *keeper, const json_t *policy, struct error *er
 
 static int raise_new(struct keeper *keeper, const json_t *policy, struct error *err)
 {
-    auto_plan struct plan plan = { 0 };
-    int r = boundary_start(keeper, &plan, err);
+    int r = boundary_start(keeper, err);
     /* The files are written while the back end builds the sandbox. */
     if (r == 0)
         r = keeper->listen_fd < 0 ? publish(keeper, policy, err)
@@ -179,7 +178,8 @@ static int raise_on_copy(struct keeper *keeper, struct client *client, const jso
         xasprintf("%s; the workspace is a copy instead, which starts more slowly", err->text);
     boundary_destroy(keeper);
     int r = make_workspace(keeper, client, convert_workspace, NULL, err);
-    if (r < 0 || (r = raise_new(keeper, policy, err)) < 0)
+    if (r < 0 || (r = boundary_prepare(keeper, err)) < 0 ||
+        (r = raise_new(keeper, policy, err)) < 0)
         return r;
     client_notice(client, notice);
     return 0;
@@ -250,9 +250,8 @@ static int raise_again(struct keeper *keeper, struct error *err)
         error_hint(err, "take its work with 'redil apply', and raise 'limits.log' for the next");
         return r;
     }
-    auto_plan struct plan plan = { 0 };
     set_deadline(keeper);
-    if ((r = boundary_start(keeper, &plan, err)) < 0 ||
+    if ((r = boundary_prepare(keeper, err)) < 0 || (r = boundary_start(keeper, err)) < 0 ||
         (r = box_save_meta(&keeper->box, false, err)) < 0 || (r = boundary_await(keeper, err)) < 0)
         return r;
     auto_json json_t *fields =

@@ -5,6 +5,7 @@
 #include "audit/output.h"
 #include "base/error.h"
 #include "isolate/backend.h"
+#include "isolate/plan.h"
 #include "policy/policy.h"
 #include "store/store.h"
 #include "wire/channel.h"
@@ -102,6 +103,7 @@ struct keeper {
     struct workspace workspace; /* if box.meta.has_workspace */
     struct audit_log log;
     const struct backend *backend;
+    struct plan plan; /* until the sandbox is up */
     struct instance *instance;
     struct channel *init;
 
@@ -110,6 +112,7 @@ struct keeper {
     bool owner_created;
     struct command *commands; /* oldest first */
     uint32_t transfer_count;
+    bool has_run;
 
     struct chore survey;
     json_t *changes; /* the counts and tree of the last survey */
