@@ -164,6 +164,7 @@ int redil_box_diff(struct redil_box *box, const struct redil_diff *options, json
 
 struct redil_apply {
     bool check;         /* only say what would happen */
+    bool again;         /* also bring what was applied, and has since left the checkout */
     bool conflicts;     /* write conflict markers instead of refusing */
     const char *branch; /* make this branch, and leave the checkout's files alone */
     /* Relative to the current folder or the checkout's top. Either list may be NULL. */

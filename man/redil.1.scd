@@ -50,7 +50,7 @@ checkout. Sizes are written as 512M or 2G, and times as 500ms, 30s, 15m, 2h or
 *diff* [*--stat* | *--name-status*] [*--unapplied*] _box_
 	Show the change against the base, or the last apply, as a git patch.
 
-*apply* [*--check*] [*--conflicts*] [*--branch* _name_] [*--accept* _path_]... _box_ [_path_...]
+*apply* [*--check*] [*--conflicts*] [*--again*] [*--branch* _name_] [*--accept* _path_]... _box_ [_path_...]
 	Merge the change into the checkout, all or nothing, or make a branch of it.
 	Files outside the scope, and files that would run on the host, are held
 	until *--accept* names them.

@@ -1,5 +1,7 @@
+#include <string.h>
 #include <sys/stat.h>
 
+#include "base/path.h"
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/commands.h"
@@ -9,6 +11,21 @@ enum {
     SHORT_COMMIT_LEN = 10
 };
 
+/* A path is read from the current folder first, where a namesake could take its place. */
+static char *spell_for_accept(const json_t *report, const char *path)
+{
+    auto_free char *here = getcwd(NULL, 0);
+    const char *folder = here ? path_beneath(here, json_get_str(report, "checkout")) : NULL;
+    auto_free char *escaped = text_escape(path);
+    auto_buf struct buf spelling = { 0 };
+    /* An escaped name is understood only from the top. */
+    for (const char *c = folder; c && *c && strcmp(escaped, path) == 0; c++)
+        if (c == folder || *c == '/')
+            buf_add_str(&spelling, "../");
+    buf_add_str(&spelling, path);
+    return buf_take(&spelling);
+}
+
 static size_t say_held(const json_t *report)
 {
     const json_t *held = json_object_get(report, "held");
@@ -16,11 +33,11 @@ static size_t say_held(const json_t *report)
     for (size_t i = 0; i < json_array_size(held); i++) {
         const json_t *entry = json_array_get(held, i);
         const char *commit = json_get_str(entry, "commit");
-        char *path = merge_report_path(entry);
+        auto_free char *path = merge_report_path(entry);
         cli_say("held %s: %s%s%.*s%s", path, json_get_str(entry, "reason"),
                 *commit ? " (in commit " : "", SHORT_COMMIT_LEN, commit, *commit ? ")" : "");
         strv_add(&flags, "--accept");
-        strv_add_owned(&flags, path);
+        strv_add_owned(&flags, spell_for_accept(report, path));
     }
     if (flags.count) {
         auto_buf struct buf text = { 0 };
@@ -98,6 +115,8 @@ int cmd_apply(int argc, char **argv)
         { "check", NULL, "only say whether it would apply", .flag = &apply.check },
         { "conflicts", NULL, "write conflict markers instead of refusing",
           .flag = &apply.conflicts },
+        { "again", NULL, "also bring what was applied before and then undone",
+          .flag = &apply.again },
         { "branch", "NAME", "make a branch, and leave the checkout's files alone",
           .value = &apply.branch },
         { "accept", "PATH", "take this held file too (may be repeated)", .list = &accepted },
@@ -118,6 +137,8 @@ int cmd_apply(int argc, char **argv)
     if (apply.branch && apply.conflicts)
         return cli_refuse("a branch starts from the base, so it has no conflicts; leave out "
                           "--conflicts or --branch");
+    if (apply.branch && apply.again)
+        return cli_refuse("a branch always has all of the work; leave out --again or --branch");
     for (size_t i = 1; i < words.count; i++)
         strv_add(&paths, words.items[i]);
     return run_apply(words.items[0], &apply, json);

@@ -1,4 +1,4 @@
-/* The calls that run redil-review. What needs the keeper or the log is done on this side. */
+/* The calls that run redil-review. What may have to start a keeper is done on this side. */
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
@@ -112,21 +112,6 @@ static struct call call_for(const struct redil_box *box, const char *operation)
     return (struct call){ .redil = box->redil, .sandbox = box->box.id, .operation = operation };
 }
 
-/* The deed is done by now, so a log that won't take it is told of, not failed on. */
-static void record(struct redil_box *box, const char *type, const json_t *report,
-                   const char *const *keys)
-{
-    auto_json json_t *fields = json_object();
-    for (; *keys; keys++)
-        if (json_object_get(report, *keys))
-            json_object_set(fields, *keys, json_object_get(report, *keys));
-    struct error err = { 0 };
-    if (redil_box_record(box, type, fields, &err) == 0)
-        return;
-    auto_free char *text = xasprintf("the log is missing this '%s' event: %s", type, err.text);
-    redil_notice(box->redil, text);
-}
-
 int redil_box_diff(struct redil_box *box, const struct redil_diff *options, json_t **ret_report,
                    struct error *err)
 {
@@ -138,8 +123,8 @@ int redil_box_diff(struct redil_box *box, const struct redil_diff *options, json
     return run_helper(&call, ret_report, err);
 }
 
-/* Ctrl-C ends redil-review only until it starts to write. If it goes on, we must live to log it.
- * Returns the mask to restore. */
+/* Ctrl-C ends redil-review only until it starts to write. If it goes on, the prompt mustn't come
+ * back while the checkout is half changed. Returns the mask to restore. */
 static sigset_t defer_interruptions(void)
 {
     sigset_t interruptions;
@@ -156,19 +141,15 @@ int redil_box_apply(struct redil_box *box, const struct redil_apply *options, js
                     struct error *err)
 {
     static const struct strv none = { 0 };
-    static const char *const logged[] = { "checkout", "final_tree", "changes", "conflicts",
-                                          "accepted", "branch",     "commit",  NULL };
-    auto_json json_t *fields =
-        json_pack("{s:b, s:b, s:o, s:o, s:o}", "check", options->check, "conflicts",
-                  options->conflicts, "branch", json_bytes(options->branch), "accepted",
-                  json_bytes_list(options->accepted ? options->accepted : &none), "paths",
-                  json_bytes_list(options->paths ? options->paths : &none));
+    auto_json json_t *fields = json_pack(
+        "{s:b, s:b, s:b, s:o, s:o, s:o}", "check", options->check, "again", options->again,
+        "conflicts", options->conflicts, "branch", json_bytes(options->branch), "accepted",
+        json_bytes_list(options->accepted ? options->accepted : &none), "paths",
+        json_bytes_list(options->paths ? options->paths : &none));
     struct call call = call_for(box, "apply");
     call.options = fields;
     sigset_t mask = defer_interruptions();
     int r = run_helper(&call, ret_report, err);
-    if (r == 0 && json_get_bool(*ret_report, "applied"))
-        record(box, "apply", *ret_report, logged);
     sigprocmask(SIG_SETMASK, &mask, NULL);
     return r;
 }
@@ -186,15 +167,11 @@ static int open_archive(const struct redil_box *box, struct error *err)
 
 int redil_box_sync(struct redil_box *box, json_t **ret_report, struct error *err)
 {
-    static const char *const logged[] = { "base", "changes", NULL };
     auto_close int archive_fd = open_archive(box, err);
     struct call call = call_for(box, "sync");
     call.output_fd = archive_fd;
     call.receiver = box;
-    int r = archive_fd < 0 ? archive_fd : run_helper(&call, ret_report, err);
-    if (r == 0 && json_get_bool(*ret_report, "ok"))
-        record(box, "sync", *ret_report, logged);
-    return r;
+    return archive_fd < 0 ? archive_fd : run_helper(&call, ret_report, err);
 }
 
 int redil_box_copy_changes(struct redil_box *from, struct redil_box *to, struct error *err)
@@ -221,9 +198,20 @@ static bool remove_directly(struct box *box)
            box_save_meta(box, false, &ignored) == 0;
 }
 
+/* The deed is done by now, so a log that won't take it is told of, not failed on. */
+static void record_removal(struct redil_box *box, const json_t *report)
+{
+    auto_json json_t *fields =
+        json_pack("{s:O*}", "final_tree", json_object_get(report, "final_tree"));
+    struct error err = { 0 };
+    if (redil_box_record(box, "sandbox.remove", fields, &err) == 0)
+        return;
+    auto_free char *text = xasprintf("the log is missing this removal: %s", err.text);
+    redil_notice(box->redil, text);
+}
+
 int redil_box_remove(struct redil_box *box, bool force, bool purge, struct error *err)
 {
-    static const char *const logged[] = { "final_tree", NULL };
     if (!force && redil_box_is_running(box)) {
         int r = error_set(err, EBUSY, "sandbox %s is running", box->label.text);
         error_hint(err, "stop it first with 'redil stop %s', or add --force", box->label.text);
@@ -240,7 +228,7 @@ int redil_box_remove(struct redil_box *box, bool force, bool purge, struct error
         return r;
     box->box.meta.removed = true;
     if (!purge && !was_removed)
-        record(box, "sandbox.remove", report, logged);
+        record_removal(box, report);
     return 0;
 }
 

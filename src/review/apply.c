@@ -1,13 +1,40 @@
 #include "review/apply.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "review/blobs.h"
 #include "review/changelist.h"
 #include "review/install.h"
 #include "review/journal.h"
 #include "review/operations.h"
+#include "review/record.h"
 #include "review/typed.h"
 #include "review/worktree.h"
+
+/* A stash or a switch of branch takes applied work out of the checkout, and looks like an edit of
+ * the user's. Only they can tell whether they want it back. */
+static void check_applied(struct apply *apply, const struct strv *paths)
+{
+    size_t undone = 0;
+    for (size_t i = 0; i < apply->ledger.applied.count; i++) {
+        struct change *applied = &apply->ledger.applied.items[i];
+        struct file_version present;
+        if ((paths->count && !typed_covers(paths, applied->path)) ||
+            worktree_read_version(apply->review->hash, apply->checkout_fd, applied->path,
+                                  &present) < 0 ||
+            file_version_equal(&present, &applied->after))
+            continue;
+        if (apply->again)
+            applied->after = applied->before;
+        else
+            undone += file_version_equal(&present, &applied->before);
+    }
+    if (undone)
+        review_notice(
+            apply->review,
+            "the checkout no longer has what was applied to %zu file%s; --again brings that back",
+            undone, text_plural(undone));
+}
 
 /* Lists what is new among the paths that the user asked for, and reads their --accept flags. */
 static int select_changes(struct apply *apply, struct changes *selected, struct error *err)
@@ -20,6 +47,7 @@ static int select_changes(struct apply *apply, struct changes *selected, struct 
     if (r < 0 || (r = typed_resolve(apply->review, &apply->typed_accepted, &known, false,
                                     &apply->holds.accepted, err)) < 0)
         return r;
+    check_applied(apply, &paths);
     auto_changes struct changes unapplied = { 0 };
     ledger_list_unapplied(&apply->ledger, &apply->capture.changes, &unapplied);
     for (size_t i = 0; i < unapplied.count; i++) {
@@ -88,8 +116,8 @@ static void apply_done(struct apply *apply)
 
 int operation_apply(struct review *review, const json_t *request, json_t *report, struct error *err)
 {
-    auto_cleanup(apply_done) struct apply apply = { review, -EBADF,
-                                                    json_get_bool(request, "check") };
+    auto_cleanup(apply_done) struct apply apply = { review, -EBADF, json_get_bool(request, "check"),
+                                                    json_get_bool(request, "again") };
     json_get_bytes_list(request, "accepted", &apply.typed_accepted);
     json_get_bytes_list(request, "paths", &apply.typed_paths);
     int r = review_begin(review, err);
@@ -98,7 +126,7 @@ int operation_apply(struct review *review, const json_t *request, json_t *report
         (r = capture_take(review, &apply.capture, err)) < 0 ||
         (r = capture_require_steady(review, &apply.capture, err)) < 0 ||
         (r = ledger_load(review, &apply.ledger, err)) < 0 ||
-        (r = holds_begin(review, apply.checkout_fd, apply.capture.suspect, &apply.holds, err)) < 0)
+        (r = holds_begin(review, apply.checkout_fd, &apply.capture, &apply.holds, err)) < 0)
         return r;
     json_set_text(report, "checkout", review->workspace.checkout);
     json_set_text(report, "final_tree",
@@ -108,5 +136,9 @@ int operation_apply(struct review *review, const json_t *request, json_t *report
     r = branch ? apply_to_branch(&apply, branch, report, err)
                : apply_to_checkout(&apply, json_get_bool(request, "conflicts"), report, err);
     json_set_texts(report, "accepted", strv_array(&apply.holds.accepted));
+    static const char *const logged[] = { "checkout", "final_tree", "changes", "conflicts",
+                                          "accepted", "branch",     "commit",  NULL };
+    if (r == 0 && json_get_bool(report, "applied"))
+        record_event(review, "apply", report, logged);
     return r;
 }

@@ -8,7 +8,7 @@
 struct apply {
     struct review *review;
     int checkout_fd;
-    bool check;
+    bool check, again;
     struct strv typed_accepted, typed_paths;
     struct capture capture;
     struct ledger ledger;

@@ -8,7 +8,9 @@
 #include "base/path.h"
 #include "review/apply.h"
 #include "review/changelist.h"
+#include "review/endings.h"
 #include "review/filters.h"
+#include "review/record.h"
 #include "review/replay.h"
 #include "review/typed.h"
 #include "workspace/git.h"
@@ -74,6 +76,22 @@ static int check_name(struct branch *branch, struct error *err)
         return r;
     bool checked_out = (place && *place) || (head && strcmp(head, branch->ref) == 0);
     return checked_out ? refuse_name(branch, "is checked out", err) : 0;
+}
+
+/* A rebase and a `git gc` may have taken the commit that the sandbox started on. */
+static int take_history(const struct review *review, struct history *history, struct error *err)
+{
+    const char *start = review->workspace.start_commit;
+    int r = history_take(review, history, err);
+    if (r < 0 || !history->count || !start)
+        return r;
+    r = git_status_of(
+        &(struct git_call){ review->workspace.checkout, GIT_ARGS("cat-file", "-e", start) }, err);
+    if (r > 0) {
+        history_done(history);
+        history->problem = xstrdup("the checkout no longer has the commit that they build on");
+    }
+    return MIN_OF(r, 0);
 }
 
 static void keep_selected(const struct strv *selected, struct changes *changes)
@@ -178,13 +196,30 @@ static struct digest describe_source(const struct branch *branch)
     return digest_of(text.data, text.len);
 }
 
+/* Gives the files the form in which the repository stores them. */
+static int convert_work(struct branch *branch, const struct strv *lfs_paths, struct error *err)
+{
+    const struct review *review = branch->apply->review;
+    /* The checkout's attributes don't speak for a branch that has others. */
+    bool keeps_attributes = true;
+    for (size_t i = 0; i < branch->paths.count; i++)
+        keeps_attributes &= strcmp(path_name(branch->paths.items[i]), ".gitattributes") != 0;
+    int r = 0;
+    for (size_t i = 0; r == 0 && i <= branch->history.count; i++) {
+        struct changes *changes = i < branch->history.count ? &branch->history.commits[i].changes
+                                                            : &branch->final_changes;
+        r = filters_store_lfs(review, lfs_paths, changes, err);
+        if (r == 0 && keeps_attributes)
+            r = endings_normalize(review, changes, err);
+    }
+    return r;
+}
+
 /* Returns 1 if the branch moved. */
 static int write_branch(struct branch *branch, const struct strv *lfs_paths, struct error *err)
 {
     struct review *review = branch->apply->review;
-    int r = filters_store_lfs(review, lfs_paths, &branch->final_changes, err);
-    for (size_t i = 0; r == 0 && i < branch->history.count; i++)
-        r = filters_store_lfs(review, lfs_paths, &branch->history.commits[i].changes, err);
+    int r = convert_work(branch, lfs_paths, err);
     struct digest source = describe_source(branch);
     bool continues = strcmp(json_get_str(find_record(branch), "source"), source.hex) == 0;
     struct replay replay = { &branch->history, &branch->final_changes,
@@ -200,6 +235,7 @@ static int write_branch(struct branch *branch, const struct strv *lfs_paths, str
     struct git_call call = { review->workspace.checkout,
                              GIT_ARGS("update-ref", "-m", reason, branch->ref, tip, expected),
                              .as_owner = true };
+    record_ignore_interruptions();
     if ((r = git_run(&call, err)) < 0)
         return r;
     free(branch->current);
@@ -235,7 +271,7 @@ int apply_to_branch(struct apply *apply, const char *name, json_t *report, struc
                                                        xasprintf("refs/heads/%s", name) };
     auto_strv struct strv lfs_paths = { 0 };
     int r = check_name(&branch, err);
-    if (r < 0 || (r = history_take(review, &branch.history, err)) < 0 ||
+    if (r < 0 || (r = take_history(review, &branch.history, err)) < 0 ||
         (r = select_work(&branch, err)) < 0 || (r = refuse_nested(&branch, err)) < 0 ||
         (r = filters_find_lfs(review, &branch.paths, &lfs_paths, err)) < 0 ||
         (r = judge_work(&branch, err)) < 0)

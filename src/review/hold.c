@@ -1,7 +1,6 @@
 #include "review/hold.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -9,6 +8,7 @@
 #include "base/path.h"
 #include "review/blobs.h"
 #include "review/changelist.h"
+#include "review/links.h"
 #include "review/typed.h"
 #include "review/widening.h"
 
@@ -17,12 +17,13 @@ struct verdict {
     const char *reason;
 };
 
-int holds_begin(const struct review *review, int checkout_fd, bool suspect, struct holds *holds,
-                struct error *err)
+int holds_begin(const struct review *review, int checkout_fd, const struct capture *capture,
+                struct holds *holds, struct error *err)
 {
     *holds = (struct holds){ .review = review,
                              .checkout_fd = checkout_fd,
-                             .suspect = suspect,
+                             .incoming = &capture->changes,
+                             .suspect = capture->suspect,
                              .held = json_array(),
                              .seen = json_object() };
     int r = review_load_policy(review, &holds->policy, err);
@@ -63,21 +64,24 @@ static bool buries_hidden(const struct holds *holds, const char *path)
     return false;
 }
 
-static struct verdict judge_link(const struct holds *holds, const char *path, const char *target)
+static int judge_link(const struct holds *holds, const char *path, const char *target,
+                      struct verdict *ret_verdict, struct error *err)
 {
-    static const struct verdict leaves = { "link", "a link that leaves the tree" };
-    if (path_link_escapes(path, target))
-        return leaves;
-    auto_free char *folder = path_parent(path);
-    auto_free char *joined = path_join(folder, target);
-    auto_free char *destination = path_normalize(joined);
-    if (strcmp(destination, ".") != 0 && !path_is_patchable(destination))
-        return (struct verdict){ "link", "a link into git's own folder" };
-    if (holds_hides(holds, destination))
-        return (struct verdict){ "link", "a link to a hidden path" };
-    /* It may also leave by way of a link that the checkout has already. */
-    auto_close int fd = open_resolved(holds->checkout_fd, destination, O_PATH, 0, RESOLVE_BENEATH);
-    return fd == -EXDEV ? leaves : (struct verdict){ 0 };
+    /* An apply of only some paths may leave the checkout's own links in place. */
+    const struct changes *outcomes[] = { holds->incoming, &(struct changes){ 0 } };
+    auto_strv struct strv passed = { 0 };
+    int r = path_link_escapes(path, target);
+    for (size_t i = 0; r == 0 && i < ARRAY_LEN(outcomes); i++)
+        r = links_trace(holds->review, holds->checkout_fd, outcomes[i], path, target, &passed, err);
+    const char *reason = r > 0 ? "a link that leaves the tree" : NULL;
+    for (size_t i = 0; !reason && i < passed.count; i++)
+        if (!path_is_patchable(passed.items[i]))
+            reason = "a link into git's own folder";
+        else if (holds_hides(holds, passed.items[i]))
+            reason = "a link to a hidden path";
+    if (reason)
+        *ret_verdict = (struct verdict){ "link", reason };
+    return MIN_OF(r, 0);
 }
 
 /* A folder accepts what is merely out of scope, but never a file that the host would run. */
@@ -89,24 +93,25 @@ static bool accepted_by_folder(const struct holds *holds, const char *path)
     return false;
 }
 
-static struct verdict judge(const struct holds *holds, const char *path, const char *link_target)
+/* `as_link` is NULL unless it is one. */
+static struct verdict judge(const struct holds *holds, const char *path,
+                            const struct verdict *as_link)
 {
-    const char *reason = sensitive_reason(&holds->sensitive, path, link_target != NULL);
+    const char *reason = sensitive_reason(&holds->sensitive, path, as_link != NULL);
     if (reason)
         return (struct verdict){ "sensitive_path", reason };
     if (holds_hides(holds, path))
         return (struct verdict){ "hidden", "the policy hides this path from the sandbox" };
     if (buries_hidden(holds, path))
         return (struct verdict){ "hidden", "it replaces a folder that may have hidden files" };
-    struct verdict verdict = { 0 };
-    if (link_target && (verdict = judge_link(holds, path, link_target)).kind)
-        return verdict;
+    if (as_link && as_link->kind)
+        return *as_link;
     if (holds->policy.has_scope && !any_covers(&holds->policy.scope, path) &&
         !accepted_by_folder(holds, path))
         return (struct verdict){ "out_of_scope", "outside the task's scope" };
     if (holds->suspect && !typed_covers(&holds->accepted, path))
         return (struct verdict){ "suspect", "the machine restarted before it reached the disk" };
-    return verdict;
+    return (struct verdict){ 0 };
 }
 
 static void hold(struct holds *holds, const char *path, struct verdict verdict, const char *commit)
@@ -131,11 +136,14 @@ int holds_judge(struct holds *holds, const char *path, const struct file_version
     int r = 0;
     if (version->mode == MODE_LINK)
         r = blob_read_target(holds->review, &version->id, &target, err);
+    struct verdict as_link = { 0 };
+    if (target)
+        r = judge_link(holds, path, target, &as_link, err);
     if (r < 0 ||
         (r = widening_find(holds->review, holds->checkout_fd, path, version, &widening, err)) < 0)
         return error_wrap(err, r, "check '%s'", path);
-    struct verdict verdict =
-        widening ? (struct verdict){ "sensitive_path", widening } : judge(holds, path, target);
+    struct verdict verdict = widening ? (struct verdict){ "sensitive_path", widening }
+                                      : judge(holds, path, target ? &as_link : NULL);
     if (verdict.kind)
         hold(holds, path, verdict, commit);
     return 0;

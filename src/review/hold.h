@@ -2,11 +2,13 @@
 #pragma once
 
 #include "policy/policy.h"
+#include "review/capture.h"
 #include "review/sensitive.h"
 
 struct holds {
     const struct review *review;
-    int checkout_fd; /* borrowed */
+    int checkout_fd;                /* borrowed */
+    const struct changes *incoming; /* borrowed */
     struct policy policy;
     struct sensitive sensitive;
     bool suspect;
@@ -18,8 +20,8 @@ struct holds {
 
 #define auto_holds auto_cleanup(holds_done)
 
-int holds_begin(const struct review *review, int checkout_fd, bool suspect, struct holds *holds,
-                struct error *err);
+int holds_begin(const struct review *review, int checkout_fd, const struct capture *capture,
+                struct holds *holds, struct error *err);
 void holds_done(struct holds *holds);
 /* Adds to `held` unless `path` may take this version, whose content is in the blobs. `commit`
  * names the agent's commit that makes the change, or is NULL. */

@@ -2,10 +2,8 @@
 #include "review/install.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 
 #include "base/digest.h"
@@ -15,6 +13,7 @@
 #include "review/blobs.h"
 #include "review/changelist.h"
 #include "review/journal.h"
+#include "review/record.h"
 #include "review/worktree.h"
 
 enum {
@@ -199,22 +198,13 @@ static int move_all(struct install *install, struct error *err)
     return r < 0 ? error_code(err, r, "write to the checkout") : 0;
 }
 
-/* From here the checkout is half changed, so Ctrl-C and the death of redil have to wait. */
-static void ignore_interruptions(void)
-{
-    static const int signals[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM };
-    for (size_t i = 0; i < ARRAY_LEN(signals); i++)
-        signal(signals[i], SIG_IGN);
-    prctl(PR_SET_PDEATHSIG, 0);
-}
-
 static int carry_out(struct review *review, int checkout_fd, const struct journal *journal,
                      struct error *err)
 {
     struct install install = { review, journal, checkout_fd, -EBADF };
     if (fstat(checkout_fd, &install.top) < 0)
         return error_errno(err, "examine the checkout");
-    ignore_interruptions();
+    record_ignore_interruptions();
     int r = stage_all(&install, err);
     if (r == 0)
         r = move_all(&install, err);

@@ -152,11 +152,21 @@ static int undo(struct review *review, int checkout_fd, const struct journal *jo
     return 0;
 }
 
+/* As in git, the folder that the user's shell is in stays. */
+static bool is_current_folder(int checkout_fd, const char *path)
+{
+    struct stat here;
+    struct stat st;
+    return stat(".", &here) == 0 && fstatat(checkout_fd, path, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
+           st.st_dev == here.st_dev && st.st_ino == here.st_ino;
+}
+
 static void prune_emptied_folders(int checkout_fd, const struct changes *moves)
 {
     for (size_t i = 0; i < moves->count && !moves->items[i].after.mode; i++) {
         auto_free char *folder = path_parent(moves->items[i].path);
-        while (*folder && remove_empty_folder(checkout_fd, folder)) {
+        while (*folder && !is_current_folder(checkout_fd, folder) &&
+               remove_empty_folder(checkout_fd, folder)) {
             auto_free char *child = folder;
             folder = path_parent(child);
         }

@@ -56,6 +56,10 @@ void step_block(struct step *step, const char *obstacle)
     step->obstacle = xstrdup(obstacle);
     step->conflict = CONFLICT_BLOCKED;
     step->result = step->present;
+    if (step->renamed_from) {
+        step->renamed_from->conflict = CONFLICT_DELETED;
+        step->renamed_from->result = step->renamed_from->present;
+    }
 }
 
 /* The order is that of `git merge-file`. */
@@ -164,6 +168,7 @@ static int follow_renames(const struct review *review, struct merge *merge, stru
         if (r != CONFLICT_NONE && r != CONFLICT_LINES)
             continue;
         to->conflict = (enum conflict)r;
+        to->renamed_from = from;
         from->conflict = CONFLICT_NONE;
         from->result = (struct file_version){ 0 };
     }

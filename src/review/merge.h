@@ -19,6 +19,7 @@ struct step {
     struct file_version result;    /* `present` again for a conflict that markers can't show */
     enum conflict conflict;
     char *obstacle;
+    struct step *renamed_from; /* if the destination's edits to that file are in `result` */
 };
 
 struct merge {
@@ -42,6 +43,7 @@ int merge_resolve(const struct review *review, struct merge *merge, struct error
 struct step *merge_find(const struct merge *merge, const char *path);
 bool merge_removes(const struct merge *merge, const char *path);
 bool step_writes(const struct step *step);
+/* Also keeps the file that it was renamed from, if that has edits which would be lost. */
 void step_block(struct step *step, const char *obstacle);
 
 /* Sets `changes` ({path, kind}) and `conflicts` ({path, kind, reason}), and returns the number of

@@ -97,7 +97,7 @@ static int find_tree(const struct review *review, const char *commit, char **ret
     int r =
         git_ask(review->workspace.checkout, GIT_ARGS("rev-parse", "--verify", name), ret_tree, err);
     if (r < 0)
-        error_hint(err, "apply without --branch to take the sandbox's files alone");
+        error_hint(err, "'redil sync' the sandbox first, or apply without --branch");
     return r < 0 ? error_wrap(err, r, "find commit %s in the checkout", commit) : 0;
 }
 

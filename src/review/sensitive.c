@@ -141,16 +141,46 @@ static void load_configured(struct sensitive *sensitive, const char *checkout)
     }
 }
 
+/* Every name at the top, and the links that git tracks below it. */
+static void list_possible_links(const char *checkout, struct strv *paths)
+{
+    dir_list_at(AT_FDCWD, checkout, paths);
+    struct error ignored;
+    auto_buf struct buf index = { 0 };
+    git_status_of(
+        &(struct git_call){ checkout, GIT_ARGS("ls-files", "-z", "--stage"), .output = &index },
+        &ignored);
+    for (size_t at = 0; at < index.len; at += strlen(index.data + at) + 1) {
+        const char *tab = strchr(index.data + at, '\t');
+        if (tab && text_starts_with(index.data + at, "120000 ") && strchr(tab, '/'))
+            strv_add(paths, tab + 1);
+    }
+}
+
 /* A listed file that is a link in the checkout passes its power on to its target. */
 static void load_linked(struct sensitive *sensitive, const char *checkout)
 {
-    for (size_t i = 0, shipped = sensitive->count; i < shipped; i++) {
+    auto_strv struct strv paths = { 0 };
+    list_possible_links(checkout, &paths);
+    /* An untracked link, such as one in .vscode, is found only where a pattern spells it out. */
+    for (size_t i = 0; i < sensitive->count; i++) {
         const char *pattern = sensitive->rules[i].pattern;
         pattern += text_starts_with(pattern, "**/") ? 3 : 0;
-        auto_free char *path = path_join(checkout, pattern);
-        auto_free char *real = realpath(path, NULL);
-        if (real && strcmp(real, path) != 0)
-            add_host_path(sensitive, checkout, checkout, path, sensitive->rules[i].reason, 0);
+        auto_free char *folder = path_join(checkout, pattern);
+        auto_strv struct strv names = { 0 };
+        dir_list_at(AT_FDCWD, folder, &names);
+        strv_add(&paths, pattern);
+        for (size_t j = 0; j < names.count; j++)
+            strv_add_owned(&paths, path_join(pattern, names.items[j]));
+    }
+    for (size_t i = 0; i < paths.count; i++) {
+        auto_free char *path = path_join(checkout, paths.items[i]);
+        auto_free char *target = NULL;
+        const char *reason = link_read_at(AT_FDCWD, path, &target) == 0
+                                 ? sensitive_reason(sensitive, paths.items[i], true)
+                                 : NULL;
+        if (reason)
+            add_host_path(sensitive, checkout, checkout, path, reason, 0);
     }
 }
 

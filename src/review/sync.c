@@ -13,6 +13,7 @@
 #include "review/ledger.h"
 #include "review/merge.h"
 #include "review/operations.h"
+#include "review/record.h"
 #include "review/worktree.h"
 #include "wire/archive.h"
 
@@ -199,6 +200,7 @@ static int deliver(const struct review *review, const struct merge *merge, struc
 static int adopt_base(struct sync *sync, struct error *err)
 {
     struct review *review = sync->review;
+    record_ignore_interruptions();
     int r = rebase_commit(&review->workspace, sync->next, err);
     if (r < 0)
         return r;
@@ -240,5 +242,7 @@ int operation_sync(struct review *review, const json_t *request, json_t *report,
         return r;
     json_object_set_new(report, "ok", json_boolean(is_clean));
     json_object_set_new(report, "base", workspace_base_to_json(&review->workspace.base));
+    if (is_clean)
+        record_event(review, "sync", report, (const char *const[]){ "base", "changes", NULL });
     return 0;
 }

@@ -46,29 +46,51 @@ static enum standing standing_of(const struct ignore *rules, const char *path, b
     return ignore_matches(&over_everything, path, is_folder) ? UNMENTIONED : LET_IN;
 }
 
+/* The top of the innermost repository around `folder`, or NULL. The caller frees it. */
+static char *find_repository(int checkout_fd, const char *folder)
+{
+    auto_free char *git = path_join(folder, ".git");
+    auto_close int fd = open_beneath(checkout_fd, git, O_PATH | O_NOFOLLOW, 0);
+    if (fd >= 0 || !*folder)
+        return fd >= 0 ? xstrdup(folder) : NULL;
+    auto_free char *parent = path_parent(folder);
+    return find_repository(checkout_fd, parent);
+}
+
+/* For a plain folder, `repository` is NULL, and an empty one stands in. */
+static int list_ignored(const struct review *review, const char *repository, struct buf *ignored,
+                        struct error *err)
+{
+    auto_free char *top = path_join(review->workspace.checkout, repository ? repository : "");
+    auto_free char *empty = xasprintf("GIT_DIR=%s/" REVIEW_SCRATCH "/empty", review->path);
+    const char *const env[] = { repository ? NULL : empty, NULL };
+    struct git_call init = { NULL, GIT_ARGS("init", "-q", "--bare", "--template="), .env = env };
+    struct git_call list = { top,
+                             GIT_ARGS("ls-files", "-z", "--others", "--ignored", "--directory",
+                                      "--exclude-standard"),
+                             .env = env, .output = ignored };
+    int r = repository ? 0 : git_run(&init, err);
+    return r < 0 ? r : git_run(&list, err);
+}
+
 /* An ignored .env is absent from a sandbox. An agent that takes it off the list would find it in
  * the next one, and the user's next `git add` would publish it. */
 static int find_exposed(const struct review *review, int checkout_fd, const char *path,
                         const struct file_version *version, char **ret_reason, struct error *err)
 {
-    if (faccessat(checkout_fd, ".git", F_OK, 0) < 0)
-        return 0;
+    auto_free char *folder = path_parent(path);
+    auto_free char *repository = find_repository(checkout_fd, folder);
     auto_buf struct buf ignored = { 0 };
-    struct git_call call = { review->workspace.checkout,
-                             GIT_ARGS("ls-files", "-z", "--others", "--ignored", "--directory",
-                                      "--exclude-standard"),
-                             .output = &ignored };
-    int r = git_run(&call, err);
+    int r = list_ignored(review, repository, &ignored, err);
     bool has_rules = r == 0 && mode_is_regular(version->mode);
     auto_close int new_fd = has_rules ? blob_open(review, &version->id, err) : -EBADF;
     if (r < 0 || (has_rules && (r = new_fd) < 0))
         return r;
     auto_close int old_fd = open_beneath(checkout_fd, path, O_RDONLY | O_NONBLOCK, 0);
-    auto_free char *folder = path_parent(path);
     auto_ignore struct ignore before = read_rules(old_fd, folder);
     auto_ignore struct ignore after = read_rules(new_fd, folder);
     for (size_t at = 0; at < ignored.len; at += strlen(ignored.data + at) + 1) {
-        const char *listed = ignored.data + at;
+        auto_free char *listed = path_join(repository ? repository : "", ignored.data + at);
         auto_free char *entry = path_normalize(listed);
         bool is_folder = strcmp(entry, listed) != 0;
         const char *rest = path_beneath(entry, folder);

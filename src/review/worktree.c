@@ -1,6 +1,7 @@
 #include "review/worktree.h"
 
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -97,6 +98,40 @@ static int find_obstacle(int checkout_fd, const struct merge *merge, const char 
     }
 }
 
+/* Returns 1 if a file now stays that was to go, since it may be in the way of an earlier step. */
+static int block_steps(int checkout_fd, struct merge *merge, struct error *err)
+{
+    bool keeps_more = false;
+    for (size_t i = 0; i < merge->count; i++) {
+        struct step *step = &merge->steps[i];
+        if (step->present.mode || !step->result.mode)
+            continue;
+        auto_free char *obstacle = NULL;
+        int r = find_obstacle(checkout_fd, merge, step->incoming->path, &obstacle);
+        if (r < 0)
+            return error_code(err, r, "look for room for '%s' in the checkout",
+                              step->incoming->path);
+        if (obstacle)
+            step_block(step, obstacle);
+        keeps_more |= obstacle && step->renamed_from;
+    }
+    return keeps_more;
+}
+
+/* No rename leads there from the stage. */
+static int refuse_mounted(int checkout_fd, const char *path, struct error *err)
+{
+    auto_close int fd = open_resolved(checkout_fd, path, O_PATH | O_NOFOLLOW, 0,
+                                      RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
+    if (fd != -EXDEV)
+        return 0;
+    int r = error_set(
+        err, EXDEV, "'%s' is on a mount below the checkout, where an apply can't be all or nothing",
+        path);
+    error_hint(err, "name only the other paths to apply, and take this one with 'redil cp'");
+    return r;
+}
+
 int worktree_plan(const struct review *review, int checkout_fd, struct merge *merge,
                   struct error *err)
 {
@@ -105,17 +140,11 @@ int worktree_plan(const struct review *review, int checkout_fd, struct merge *me
         r = read_present(review, checkout_fd, &merge->steps[i], err);
     if (r < 0 || (r = merge_resolve(review, merge, err)) < 0)
         return r;
-    for (size_t i = 0; i < merge->count; i++) {
-        struct step *step = &merge->steps[i];
-        if (step->present.mode || !step->result.mode)
-            continue;
-        auto_free char *obstacle = NULL;
-        r = find_obstacle(checkout_fd, merge, step->incoming->path, &obstacle);
-        if (r < 0)
-            return error_code(err, r, "look for room for '%s' in the checkout",
-                              step->incoming->path);
-        if (obstacle)
-            step_block(step, obstacle);
-    }
-    return 0;
+    do
+        r = block_steps(checkout_fd, merge, err);
+    while (r > 0);
+    for (size_t i = 0; r == 0 && i < merge->count; i++)
+        if (step_writes(&merge->steps[i]))
+            r = refuse_mounted(checkout_fd, merge->steps[i].incoming->path, err);
+    return r;
 }

@@ -176,3 +176,53 @@ def test_bundle_and_missing_checkout_are_refused(user_host):
     assert "bundle" in host.redil("apply", "bundle.tar.gz", status=125).stderr
     host.checkout.rename(host.top / "moved")
     assert "git apply" in host.redil("apply", "work", status=125, cwd=host.top).stderr
+
+
+@pytest.mark.parametrize("blocked", [True, False])
+def test_users_edit_stays_when_its_new_name_has_no_room(user_host, blocked):
+    host = user_host
+    text = "".join(f"{number}\n" for number in range(30))
+    host.repo({"a": text})
+    host.run("mkdir d; mv a d/a; mkdir a; echo new > a/inner")
+    host.write("a", text + "mine\n")
+    if blocked:
+        host.write("d", "in the way\n")
+    host.redil("apply", "--conflicts", "last", status=int(blocked))
+    assert (host.checkout / ("a" if blocked else "d/a")).read_text() == text + "mine\n"
+    assert (host.checkout / "a/inner").exists() != blocked
+
+
+def test_again_brings_back_what_a_stash_took(user_host):
+    host = user_host
+    host.repo({"a": "a\n", "b": "b\n"})
+    box = host.create()
+    host.exec(box, "echo 1 | tee a b new")
+    host.redil("apply", box)
+    assert "--again" not in host.redil("apply", box).stderr
+    host.git("stash", "-u", "--", "a", "new")
+    assert "2 files; --again" in host.redil("apply", box).stderr
+    assert host.git("status", "--short") == " M b\n"
+    host.exec(box, "echo 2 > b")
+    host.redil("apply", "--again", box)
+    assert host.sh("cat a b new") == "1\n2\n1\n"
+    host.redil("apply", "--again", "--branch", "work", box, status=125)
+
+
+def test_emptied_folder_stays_if_the_user_is_in_it(user_host):
+    host = user_host
+    host.repo({"here/a": "", "there/a": ""})
+    host.run("rm here/a there/a")
+    host.redil("apply", "last", cwd=host.checkout / "here")
+    assert host.sh("ls") == "here\n"
+
+
+def test_change_on_a_mount_below_the_checkout_is_refused(host):
+    host.repo({"a": "", "mounted/a": ""})
+    host.run("echo x | tee a mounted/a")
+    privately = ["--mount"] if host.is_root else ["--map-current-user", "--keep-caps", "--mount"]
+    output = host.call("unshare", *privately, "sh", "-ec", f"""
+        mount --bind mounted mounted
+        {host.program} apply --check last 2>&1 || echo "status $?"
+        {host.program} apply last a""").stdout
+    assert "'mounted/a' is on a mount" in output and output.endswith("status 125\n")
+    assert host.git("status", "--short") == " M a\n"

@@ -140,3 +140,33 @@ def test_lfs_file_becomes_a_pointer(host):
     assert host.git("cat-file", "blob", "work:model.bin").startswith("version https://git-lfs")
     host.git("checkout", "-q", "work")
     assert (host.checkout / "model.bin").read_bytes() == b"new\0"
+
+
+@pytest.mark.parametrize("setup, stored", [
+    ("git config core.autocrlf true", "\n"), ("git config core.autocrlf input", "\n"),
+    ("echo '* eol=crlf' > .gitattributes", "\n"), ("true", "\r\n"),
+    ("git config core.autocrlf true; echo '* -text' > .gitattributes", "\r\n")])
+def test_line_endings_are_stored_as_git_would(user_host, setup, stored):
+    host = user_host
+    host.repo({"always": "old\r\n"})
+    host.sh(rf"{setup}; printf 'old\r\n' | tee committed loose")
+    host.sh("git add -A -- . ':!always'; git commit -qm crlf")
+    host.run(r"""printf 'new\r\n' | tee -a always committed loose; printf '\0\r\n' > binary
+                 git commit -qm agent committed""")
+    host.redil("apply", "--branch", "work", "last")
+    for name in ("work^:committed", "work:loose"):
+        assert host.git("show", name) == f"old{stored}new{stored}"
+    assert host.git("show", "work:always", "work:binary") == "old\r\nnew\r\n\0\r\n"
+
+
+def test_start_commit_lost_to_a_rebase(user_host):
+    host = user_host
+    host.repo()
+    host.run("echo 1 > a; git add a; git commit -qm agent")
+    host.sh("git commit -q --amend -m reworded; git reflog expire --expire=now --all")
+    host.git("gc", "-q", "--prune=now")
+    assert "redil sync" in host.redil("apply", "--branch", "work", "last", status=125).stderr
+    host.redil("sync", "last")
+    assert "one commit" in host.redil("apply", "--branch", "work", "last").stderr
+    assert subjects(host)[1:] == ["reworded"] and files(host) == ["README", "a"]
+    assert not any(host.checkout.glob(".git/fast_import_crash*"))

@@ -144,3 +144,51 @@ def test_workspace_that_lost_data_in_a_power_cut(user_host):
     host.redil("rm", "last")
     assert held(host) == {"a": "suspect"}
     host.redil("apply", "--accept", ".", "last")
+
+
+def test_links_by_way_of_the_agents_other_links(user_host):
+    host = user_host
+    host.repo({"conf/key": "", "conf/open": ""})
+    host.sh("ln -s /etc out; git add -A; git commit -qm link")
+    host.run("""ln -s . top; ln -s conf alias; ln -s loop loop
+                ln -s top/out/passwd away; ln -s alias/key peek; ln -s top/alias/open fine""",
+             *host.policy("workspace: {hide: [conf/key]}"))
+    assert held(host) == held(host, "--branch", "work") == {"away": "link", "peek": "link"}
+    host.redil("apply", "last", "top", "alias", "loop", "fine")
+
+
+@pytest.mark.parametrize("link, tracked", [
+    ("CLAUDE.md", False), (".vscode/tasks.json", False), ("web/.husky/pre-commit", True)])
+def test_file_that_a_held_name_links_to(user_host, link, tracked):
+    host = user_host
+    host.repo({"docs/notes": "", "docs/other": ""})
+    host.run("echo agent | tee docs/*")
+    host.sh("ln -s docs/other plain; git add plain")
+    host.redil("apply", "--check", "last")
+    host.sh(f"mkdir -p $(dirname {link}); ln -sr docs/notes {link}")
+    if tracked:
+        host.git("add", link)
+    assert held(host) == {"docs/notes": "sensitive_path"}
+
+
+@pytest.mark.parametrize("setup", [
+    "true", "git init -q; cd web; git init -q; git add -A; git commit -qm first"],
+    ids=["plain folder", "nested repository"])
+def test_ignore_file_that_the_top_repository_does_not_read(user_host, setup):
+    host = user_host
+    host.write("web/.gitignore", ".env\n")
+    host.write("web/.env", "secret\n")
+    host.sh(setup)
+    host.run("echo '*.o' >> web/.gitignore")
+    host.redil("apply", "--check", "last")
+    host.run("echo '*.o' > web/.gitignore")
+    assert held(host) == {"web/.gitignore": "sensitive_path"}
+
+
+def test_flags_can_be_pasted_in_a_subfolder_with_a_namesake(user_host):
+    host = user_host
+    host.repo({"web/app/index": ""})
+    host.run("touch .envrc web/app/.envrc")
+    here = host.checkout / "web/app"
+    message = host.redil("apply", "last", status=1, cwd=here).stderr
+    host.redil("apply", "last", *shlex.split(message.split("add: ")[1]), cwd=here)

@@ -93,7 +93,7 @@ def test_apply_that_has_begun_to_write_finishes(user_host, interruption):
             process.kill()
     wait_until(lambda: not any(host.state.glob("applying/*")), "the apply to end")
     assert len(snapshot(host.checkout)) == 200 + len(APPLIED)
-    assert host.events(kind="apply") or interruption != "ctrl-c"
+    assert len(wait_until(lambda: host.events(kind="apply"), "the log entry")) == 1
 
 
 @pytest.mark.skipif(not shutil.which("unshare"), reason="needs util-linux")
