@@ -71,6 +71,8 @@ void repository_done(struct repository *repository)
     free(repository->user_name);
     free(repository->user_email);
     free(repository->excludes_file);
+    free(repository->autocrlf);
+    free(repository->eol);
     *repository = (struct repository){ 0 };
 }
 
@@ -117,6 +119,7 @@ static void note_setting(json_t *facts, const char *key, const char *value)
                (text_starts_with(key, "remote.") && !strcmp(strrchr(key, '.'), ".promisor"))) {
         json_object_set_new(facts, "is_partial", json_true());
     } else if (!strcmp(key, "user.name") || !strcmp(key, "user.email") ||
+               !strcmp(key, "core.autocrlf") || !strcmp(key, "core.eol") ||
                !strcmp(key, "core.excludesfile") || !strcmp(key, "extensions.objectformat")) {
         json_object_set_new(facts, key, json_bytes(value));
     }
@@ -307,6 +310,8 @@ int repository_read(struct cache *cache, const char *checkout, struct repository
     repository->user_email = json_get_bytes(facts, "user.email");
     repository->excludes_file =
         excludes ? expand_path(checkout, excludes) : user_git_file(checkout, "ignore");
+    repository->autocrlf = json_get_bytes(facts, "core.autocrlf");
+    repository->eol = json_get_bytes(facts, "core.eol");
     repository->ignores_modes = json_get_bool(facts, "ignores_modes");
     repository->is_partial = json_get_bool(facts, "is_partial");
     return 0;

@@ -33,6 +33,7 @@ struct repository {
     char *url;
     char *user_name, *user_email;
     char *excludes_file;
+    char *autocrlf, *eol;
     bool ignores_modes; /* core.fileMode is off */
     bool is_partial;    /* a partial clone, which lacks some objects */
 };

@@ -53,6 +53,11 @@ static void describe_config(const struct seed_request *request, bool hides, stru
                "[core]\n\trepositoryformatversion = %d\n\tfilemode = %s\n\tbare = false\n"
                "\tlogallrefupdates = true\n\tcheckStat = minimal\n\ttrustCtime = false\n",
                lacks_objects || is_sha256, repository->ignores_modes ? "false" : "true");
+    /* A commit's files come as git stores them, and a checkout's with its line endings. */
+    if (!request->from_commit) {
+        add_setting(config, "autocrlf", repository->autocrlf);
+        add_setting(config, "eol", repository->eol);
+    }
     if (lacks_objects || is_sha256)
         buf_add_str(config, "[extensions]\n");
     if (is_sha256)
