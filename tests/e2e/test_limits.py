@@ -142,7 +142,8 @@ def test_lifetime(user_host):
 
 
 def test_require_refuses_what_is_not_enforced(host):
-    controls = host.json("inspect", "--json", host.create(BARE))["controls"]
+    # Setting a limit asks for a systemd scope, as requiring one does.
+    controls = host.json("inspect", "--json", host.create(BARE, "--processes", "64"))["controls"]
     assert controls["filesystem"] == "enforced" and controls["disk"] == "watched"
     for name, level in controls.items():
         done = host.run("echo ran", BARE, *host.policy(f"require: [{name}]"), status=None)

@@ -188,7 +188,9 @@ def test_home_may_be_a_link_and_the_state_path_long(host):
 def test_doctor_reports_what_a_sandbox_gets(host):
     report = host.json("doctor", "--json")
     assert report["ok"] and host.json("ls", "--json") == []
-    assert report["controls"] == host.json("inspect", "--json", host.create(BARE))["controls"]
+    # Like the doctor's own, this sandbox asks for a systemd scope.
+    box = host.create(BARE, "--processes", "64")
+    assert report["controls"] == host.json("inspect", "--json", box)["controls"]
     for check in report["checks"]:
         assert check["ok"] or check["fix"]
     assert "landlock" in host.redil("doctor").stdout
