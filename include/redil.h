@@ -96,8 +96,13 @@ int redil_box_exec(struct redil_box *box, const struct redil_command *command, j
 /* Rejoins command `number`, or for 0 the newest that is running or was detached. */
 int redil_box_attach(struct redil_box *box, uint64_t number, json_t **ret_result,
                      struct error *err);
+/* Ends the processes that finished commands have left in the background. */
+int redil_box_end_background(struct redil_box *box, struct error *err);
+/* How many tests are declared, or a failure. */
+int redil_box_count_tests(struct redil_box *box, struct error *err);
 /* Runs the declared tests. The result is an array of command results, each with `test` (its
- * text) and `passed`. Only `capture` and `output_to_stderr` of `how` are used. */
+ * text) and `passed`. Only `capture` and `output_to_stderr` of `how` are used. The array is short
+ * if a test was interrupted or the sandbox stopped. */
 int redil_box_test(struct redil_box *box, const struct redil_command *how, json_t **ret_array,
                    struct error *err);
 

@@ -41,6 +41,14 @@ int audit_read(int fd, uint64_t *offset, uint64_t end, audit_visitor *visit, voi
     return 0;
 }
 
+uint64_t audit_count_commands(int dir_fd)
+{
+    auto_close int fd = openat(dir_fd, AUDIT_HEAD, O_RDONLY | O_CLOEXEC);
+    struct audit_head head;
+    struct error ignored;
+    return chain_load_head(fd, &head, &ignored) < 0 ? UINT64_MAX : head.commands;
+}
+
 static int adopt_line(const char *line, size_t len, void *head)
 {
     auto_json json_t *event = NULL;

@@ -43,6 +43,9 @@ void audit_add(struct audit_log *log, const char *type, uint64_t command, const 
 /* Writes all that is pending or none of it; after a failure it can be tried again. */
 int audit_flush(struct audit_log *log, struct error *err);
 
+/* As far as the head tells; UINT64_MAX if it is damaged. */
+uint64_t audit_count_commands(int dir_fd);
+
 /* Calls `visit` with each whole line, newline included, from *offset up to `end`, and moves
  * *offset past it. Stops at a negative result, and returns it. */
 typedef int audit_visitor(const char *line, size_t len, void *context);

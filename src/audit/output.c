@@ -32,9 +32,10 @@ int output_open(int dir_fd, uint64_t command, int stream)
 
 void output_init(struct output *output, int dir_fd, uint64_t command, uint64_t limit_bytes)
 {
-    *output = (struct output){ .dir_fd = dir_fd, .command = command, .room_bytes = limit_bytes };
+    *output = (struct output){ .dir_fd = dir_fd, .command = command };
     for (int i = 0; i < 2; i++) {
         output->streams[i].fd = -EBADF;
+        output->streams[i].room_bytes = limit_bytes;
         sha256_init(&output->streams[i].hash);
     }
 }
@@ -49,16 +50,16 @@ void output_add(struct output *output, int stream, const char *data, size_t len)
 {
     struct output_stream *to = &output->streams[stream];
     to->total_bytes += len;
-    size_t kept = MIN_OF(len, output->room_bytes);
+    size_t kept = MIN_OF(len, to->room_bytes);
     if (kept && to->fd < 0) {
         mkdirat(output->dir_fd, FOLDER, 0700);
         to->fd = open_stream(output->dir_fd, output->command, stream, O_RDWR | O_CREAT | O_TRUNC);
     }
     if (kept && fd_write_all(to->fd, data, kept) < 0)
-        output->room_bytes = kept = 0;
+        to->room_bytes = kept = 0;
     sha256_update(&to->hash, kept, (const uint8_t *)data);
     to->stored_bytes += kept;
-    output->room_bytes -= kept;
+    to->room_bytes -= kept;
     output->truncated |= kept < len;
 }
 

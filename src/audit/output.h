@@ -13,11 +13,10 @@ extern const char *const output_names[2];
 struct output {
     int dir_fd; /* the sandbox's folder; borrowed */
     uint64_t command;
-    uint64_t room_bytes; /* for both streams */
     bool truncated;
     struct output_stream {
         int fd;
-        uint64_t stored_bytes, total_bytes;
+        uint64_t room_bytes, stored_bytes, total_bytes;
         struct sha256_ctx hash;
     } streams[2];
 };

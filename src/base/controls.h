@@ -34,7 +34,7 @@ enum limit {
     LIMIT_PROCESSES,  /* threads count too */
     LIMIT_OPEN_FILES, /* for each process */
     LIMIT_DISK,       /* bytes */
-    LIMIT_OUTPUT,     /* bytes stored for each command */
+    LIMIT_OUTPUT,     /* bytes stored for each stream of a command */
     LIMIT_LOG,        /* bytes */
     LIMIT_TIMEOUT,    /* ms */
     LIMIT_STALL,      /* ms */

@@ -13,7 +13,7 @@ static int execute(const char *reference, const struct redil_command *command)
     if (cli_session_open(&session, reference, &err) < 0 ||
         redil_box_exec(session.box, command, &result, &err) < 0)
         return cli_fail(&err);
-    if (command->detach && !command->capture)
+    if (command->detach && !command->capture && !json_object_get(result, "outcome"))
         printf("%ju\n", (uintmax_t)json_get_uint(result, "command"));
     return results_conclude(result, command->capture);
 }

@@ -1,3 +1,4 @@
+#include <signal.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -5,14 +6,37 @@
 #include "cli/creation.h"
 #include "cli/results.h"
 
+static bool was_interrupted(const json_t *result)
+{
+    uint64_t number = json_get_uint(result, "signal");
+    return json_get_bool(result, "interrupted") || number == SIGINT || number == SIGQUIT;
+}
+
 /* After Ctrl-C, a limit or a command that never began, nobody wants to wait for the tests. */
 static bool deserves_tests(const json_t *result)
 {
-    return strcmp(json_get_str(result, "outcome"), "exited") == 0 &&
-           !json_get_bool(result, "interrupted") && !json_object_get(result, "started");
+    const char *outcome = json_get_str(result, "outcome");
+    return (strcmp(outcome, "exited") == 0 || strcmp(outcome, "signaled") == 0) &&
+           !was_interrupted(result) && !json_object_get(result, "started") &&
+           !json_get_bool(result, "stopped");
 }
 
-static void summarize(struct redil_box *box, const json_t *tests, size_t failed)
+/* Returns how many are declared. */
+static int run_tests(struct redil_box *box, const json_t *result, bool capture, json_t **ret_tests,
+                     struct error *err)
+{
+    int declared = redil_box_count_tests(box, err);
+    if (declared <= 0 || !deserves_tests(result)) {
+        *ret_tests = json_array();
+        return declared;
+    }
+    /* What the command left running could change the files under the tests. */
+    struct redil_command how = { .capture = capture, .output_to_stderr = true };
+    int r = redil_box_end_background(box, err);
+    return r < 0 || (r = redil_box_test(box, &how, ret_tests, err)) < 0 ? r : declared;
+}
+
+static void summarize(struct redil_box *box, const json_t *tests, size_t failed, size_t skipped)
 {
     const json_t *changes = redil_box_changes(box);
     static const char *const kinds[] = { "added", "modified", "deleted" };
@@ -32,6 +56,9 @@ static void summarize(struct redil_box *box, const json_t *tests, size_t failed)
     auto_free char *verdict = results_count_tests(json_array_size(tests), failed);
     if (json_array_size(tests))
         buf_printf(&line, "%s%s", line.len ? "; " : "", verdict);
+    if (skipped)
+        buf_printf(&line, "%s%zu test%s not run", line.len ? "; " : "", skipped,
+                   text_plural(skipped));
     const char *label = redil_box_label(box);
     if (line.len)
         cli_say("sandbox %s: %s", label, line.data);
@@ -61,21 +88,26 @@ static int run(struct redil_box *box, const struct redil_command *command, bool 
         return cli_fail(&err);
     int status = command->capture ? (int)json_get_uint(result, "exit_code")
                                   : results_conclude(result, false);
-    auto_json json_t *tests = deserves_tests(result) ? NULL : json_array();
-    struct redil_command how = { .capture = command->capture, .output_to_stderr = true };
-    if ((!tests && redil_box_test(box, &how, &tests, &err) < 0) || redil_box_stop(box, &err) < 0 ||
+    auto_json json_t *tests = NULL;
+    int declared = run_tests(box, result, command->capture, &tests, &err);
+    if (declared < 0 || redil_box_stop(box, &err) < 0 ||
         (command->capture && add_trees(box, result, &err) < 0))
         return cli_fail(&err);
     size_t failed = results_explain_tests(tests, command->capture);
+    size_t skipped = (size_t)declared - json_array_size(tests);
     if (command->capture) {
+        json_set_uint(result, "tests_not_run", skipped);
         json_object_set(result, "tests", tests);
         cli_print_json(result);
     } else {
-        summarize(box, tests, failed);
+        summarize(box, tests, failed, skipped);
     }
     if (remove && redil_box_remove(box, true, false, &err) < 0)
         return cli_fail(&err);
-    return status == 0 && failed ? STATUS_NO : status;
+    if (status != 0 || failed + skipped == 0)
+        return status;
+    const json_t *last = json_array_get(tests, json_array_size(tests) - 1);
+    return json_get_uint(last, "signal") == SIGINT ? STATUS_SIGNAL_BASE + SIGINT : STATUS_NO;
 }
 
 int cmd_run(int argc, char **argv)

@@ -110,6 +110,18 @@ int redil_box_exec(struct redil_box *box, const struct redil_command *command, j
     return execute(box, command, false, ret_result, err);
 }
 
+int redil_box_end_background(struct redil_box *box, struct error *err)
+{
+    return link_connect(box) < 0 ? 0 : link_ask(box, "quiet", NULL, NULL, err);
+}
+
+int redil_box_count_tests(struct redil_box *box, struct error *err)
+{
+    auto_policy struct policy policy = { 0 };
+    int r = handle_load_policy(box, &policy, err);
+    return r < 0 ? r : (int)policy.tests.count;
+}
+
 int redil_box_test(struct redil_box *box, const struct redil_command *how, json_t **ret_array,
                    struct error *err)
 {
@@ -129,8 +141,8 @@ int redil_box_test(struct redil_box *box, const struct redil_command *how, json_
         if ((r = execute(box, &command, true, &result, err)) < 0)
             return r;
         const char *outcome = json_get_str(result, "outcome");
-        bool is_cut_short =
-            json_get_bool(result, "interrupted") || strcmp(outcome, "cancelled") == 0;
+        bool is_cut_short = json_get_bool(result, "interrupted") ||
+                            strcmp(outcome, "cancelled") == 0 || json_get_bool(result, "stopped");
         json_set_text(result, "test", policy.tests.items[i]);
         json_object_set_new(result, "passed",
                             json_boolean(json_get_uint(result, "exit_code") == 0 && !is_cut_short));

@@ -11,6 +11,7 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "base/spawn.h"
+#include "base/text.h"
 #include "client/link.h"
 #include "client/stream.h"
 #include "policy/policy.h"
@@ -191,7 +192,11 @@ static int check_held(const char *path, const char *link_target, void *context, 
                 ? error_set(err, EPERM, "held: '%s' is a link that leaves the copy, to '%s'", held,
                             link_target)
                 : error_set(err, EPERM, "held: git on the host would obey what is in '%s'", held);
-    error_hint(err, "nothing was copied; to take it all the same, add --accept %s", held);
+    auto_buf struct buf quoted = { 0 };
+    text_add_command(&quoted, (const char *const[]){ held, NULL });
+    /* A hint that was cut short could leave its quote open. */
+    error_hint(err, "nothing was copied; to take it all the same, add --accept %s",
+               quoted.len < sizeof(err->hint) / 2 ? buf_str(&quoted) : "with that path");
     return r;
 }
 

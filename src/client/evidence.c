@@ -61,6 +61,9 @@ int redil_box_read_output(struct redil_box *box, uint64_t number,
                           int (*visit)(const char *data, size_t len, int stream, void *context),
                           void *context, struct error *err)
 {
+    if (number == 0 || number > audit_count_commands(box->box.fd))
+        return error_set(err, ENOENT, "sandbox %s has no command %ju", box->label.text,
+                         (uintmax_t)number);
     for (int stream = 0; stream < 2; stream++) {
         auto_close int fd = output_open(box->box.fd, number, stream);
         char piece[OUTPUT_PIECE_BYTES];

@@ -1,5 +1,6 @@
 #include "client/stream.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
@@ -24,6 +25,7 @@ struct session {
     struct streams streams;
     struct input input;
     struct terminal terminal;
+    int keys_fd; /* our terminal, once a command with another stdin asks for it */
     bool interrupted;
     bool suspend_typed, suspend_sent;
     bool detached;
@@ -44,7 +46,7 @@ static void send_window(struct session *session)
 
 static void resume(struct session *session)
 {
-    if (session->streams.terminal_in && terminal_is_ours())
+    if (session->terminal.fd >= 0)
         terminal_take(&session->terminal);
     if (session->streams.terminal_in)
         session->input.kind = session->terminal.is_raw ? INPUT_OTHER : INPUT_SHARED_TERMINAL;
@@ -111,13 +113,34 @@ static void pass_input(struct session *session)
         channel_send(session->box->keeper, MSG_INPUT_END, 0, NULL, 0);
     if (got <= 0)
         return;
-    if (session->terminal.is_raw) {
+    if (session->streams.terminal_in && session->terminal.is_raw) {
         const char *key = session->streams.attached ? memchr(data, DETACH_KEY, (size_t)got) : NULL;
         session->detached = key != NULL;
         got = key ? key - data : got;
         session->suspend_typed = memchr(data, session->terminal.modes.c_cc[VSUSP], (size_t)got);
     }
     channel_send(session->box->keeper, MSG_INPUT, 0, data, (size_t)got);
+}
+
+static void lend_keys(struct session *session)
+{
+    if (session->terminal.fd >= 0 || !session->streams.terminal_out)
+        return;
+    session->keys_fd = open("/dev/tty", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+    session->terminal = (struct terminal){ .fd = session->keys_fd, .keeps_output_modes = true };
+    terminal_take(&session->terminal);
+}
+
+static void pass_keys(struct session *session)
+{
+    char keys[PIPE_BUF];
+    ssize_t got = read(session->keys_fd, keys, sizeof(keys));
+    if (got > 0) {
+        session->suspend_typed = memchr(keys, session->terminal.modes.c_cc[VSUSP], (size_t)got);
+        channel_send(session->box->keeper, MSG_KEYS, 0, keys, (size_t)got);
+    } else if (got == 0 || (errno != EAGAIN && errno != EINTR)) {
+        terminal_give_back(&session->terminal);
+    }
 }
 
 static int handle_frame(struct session *session, const struct frame *frame, json_t **ret_result,
@@ -130,6 +153,8 @@ static int handle_frame(struct session *session, const struct frame *frame, json
         input_confirm(&session->input, taken);
     else if (frame->type == MSG_SUSPENDED)
         follow_suspension(session);
+    else if (frame->type == MSG_WANTS_KEYS)
+        lend_keys(session);
     else if (frame->type == MSG_NOTICE)
         terminal_give_back(&session->terminal);
     return link_take(session->box, frame, ret_result, err);
@@ -149,18 +174,21 @@ static int carry(struct session *session, int signal_fd, json_t **ret_result, st
             return link_lost(session->box, err);
         channel_flush(keeper);
         /* Keys go ahead of unread ones, or Ctrl-C would wait behind a paste. */
-        size_t room = session->terminal.is_raw ? 8 * STREAM_CHUNK_BYTES : 1;
+        size_t room = session->streams.terminal_in ? 8 * STREAM_CHUNK_BYTES : 1;
         bool must_wait = input_must_wait(input);
         struct pollfd fds[] = {
             { keeper->fd, channel_events(keeper), 0 },
             { signal_fd, POLLIN, 0 },
             { input->unconfirmed < room && !must_wait ? input->fd : -1, POLLIN, 0 },
+            { session->terminal.is_raw ? session->keys_fd : -1, POLLIN, 0 },
         };
         poll(fds, ARRAY_LEN(fds), must_wait ? TERMINAL_RECHECK_MS : -1);
         if (fds[1].revents)
             pass_signals(session);
         if (fds[2].revents)
             pass_input(session);
+        if (fds[3].revents)
+            pass_keys(session);
         if (fds[0].revents & ~POLLOUT)
             channel_fill(keeper);
     }
@@ -178,7 +206,10 @@ int stream_run(struct redil_box *box, const struct streams *streams, json_t **re
         link_close(box, false);
         return error_code(err, signal_fd, "prepare to pass signals on");
     }
-    struct session session = { .box = box, .streams = *streams };
+    struct session session = { .box = box,
+                               .streams = *streams,
+                               .terminal.fd = streams->terminal_in ? STDIN_FILENO : -EBADF,
+                               .keys_fd = -EBADF };
     if (streams->terminal_in)
         terminal_take(&session.terminal);
     input_init(&session.input, streams->input_fd, streams->terminal_in);
@@ -194,6 +225,7 @@ int stream_run(struct redil_box *box, const struct streams *streams, json_t **re
         (r < 0 || strcmp(json_get_str(*ret_result, "outcome"), "exited") != 0))
         terminal_tidy(streams->output_fds[0]);
     terminal_give_back(&session.terminal);
+    fd_close(&session.keys_fd);
     input_done(&session.input);
     signals_release();
     if (r == 0 && session.interrupted)
@@ -201,5 +233,5 @@ int stream_run(struct redil_box *box, const struct streams *streams, json_t **re
     if (r < 0 || !session.write_errno)
         return r;
     json_release(ret_result);
-    return error_code(err, session.write_errno, "write the command's output");
+    return error_set(err, EIO, "write the command's output: %s", strerror(session.write_errno));
 }

@@ -14,13 +14,16 @@ bool terminal_same_file(int fd, int other_fd)
            a.st_ino == b.st_ino;
 }
 
+bool terminal_is_foreground(int fd)
+{
+    /* One that isn't our controlling terminal has no foreground to ask about. */
+    pid_t foreground = tcgetpgrp(fd);
+    return foreground <= 0 || foreground == getpgrp();
+}
+
 bool terminal_is_ours(void)
 {
-    if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
-        return false;
-    /* One that isn't our controlling terminal has no foreground to ask about. */
-    pid_t foreground = tcgetpgrp(STDIN_FILENO);
-    return foreground <= 0 || foreground == getpgrp();
+    return isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && terminal_is_foreground(STDIN_FILENO);
 }
 
 struct window terminal_window(int fd)
@@ -38,17 +41,20 @@ cc_t terminal_key(int index)
 
 void terminal_take(struct terminal *terminal)
 {
-    if (!terminal->is_raw && tcgetattr(STDIN_FILENO, &terminal->modes) < 0)
+    if (!terminal_is_foreground(terminal->fd) ||
+        (!terminal->is_raw && tcgetattr(terminal->fd, &terminal->modes) < 0))
         return;
     struct termios raw = terminal->modes;
     cfmakeraw(&raw);
-    terminal->is_raw = tcsetattr(STDIN_FILENO, TCSANOW, &raw) == 0;
+    if (terminal->keeps_output_modes)
+        raw.c_oflag = terminal->modes.c_oflag;
+    terminal->is_raw = tcsetattr(terminal->fd, TCSANOW, &raw) == 0;
 }
 
 void terminal_give_back(struct terminal *terminal)
 {
-    if (terminal->is_raw && terminal_is_ours())
-        tcsetattr(STDIN_FILENO, TCSANOW, &terminal->modes);
+    if (terminal->is_raw && terminal_is_foreground(terminal->fd))
+        tcsetattr(terminal->fd, TCSANOW, &terminal->modes);
     terminal->is_raw = false;
 }
 

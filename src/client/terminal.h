@@ -7,12 +7,15 @@
 #include "wire/messages.h"
 
 struct terminal {
+    int fd;                  /* borrowed */
+    bool keeps_output_modes; /* the terminal inside leaves line ends to this one */
     bool is_raw;
     struct termios modes; /* as the user had them */
 };
 
 /* Whether stdin and stdout are one terminal, with us in its foreground. */
 bool terminal_is_ours(void);
+bool terminal_is_foreground(int fd);
 bool terminal_same_file(int fd, int other_fd);
 struct window terminal_window(int fd);
 cc_t terminal_key(int index);

@@ -148,9 +148,14 @@ static bool is_full(const char *path)
     return statfs(path, &fs) == 0 && (fs.f_bavail == 0 || fs.f_ffree == 0);
 }
 
-void census_explain_failure(const struct init *init, struct exit_report *report)
+unsigned census_full_scratch(void)
+{
+    return (unsigned)is_full("/tmp") | (unsigned)is_full("/dev/shm") << 1;
+}
+
+void census_explain_failure(const struct init *init, struct job *job)
 {
     auto_census struct census census = census_take(init);
-    report->tasks = (uint32_t)census_count_tasks(&census);
-    report->scratch_full = is_full("/tmp") || is_full("/dev/shm");
+    job->report.tasks = (uint32_t)census_count_tasks(&census);
+    job->report.scratch_full = census_full_scratch() & ~job->full_at_start;
 }

@@ -29,4 +29,6 @@ bool census_cull(struct init *init);
 /* Keeps a task (0: this one) to as many CPUs as `cpus`, if it has more. */
 void census_pin(pid_t task, uint32_t cpus);
 /* Adds what might explain a failure. */
-void census_explain_failure(const struct init *init, struct exit_report *report);
+void census_explain_failure(const struct init *init, struct job *job);
+/* A bit for each scratch folder that is full. */
+unsigned census_full_scratch(void);

@@ -32,6 +32,7 @@ struct job {
     size_t input_written;
     bool input_ends;
 
+    unsigned full_at_start; /* what census_full_scratch said */
     struct exit_report report;
     bool exited;        /* the keeper has been told */
     bool doomed;        /* everything in it is to be killed */

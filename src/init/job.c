@@ -86,6 +86,7 @@ void job_start(struct init *init, uint32_t number, const struct spawn_request *r
                          .output_fds = { -EBADF, -EBADF },
                          .input_fd = -EBADF,
                          .credit = OUTPUT_WINDOW_BYTES,
+                         .full_at_start = census_full_scratch(),
                          .next = init->jobs };
     init->jobs = job;
     int streams[3] = { -EBADF, -EBADF, -EBADF };
@@ -123,6 +124,11 @@ bool job_obey(struct job *job, const struct frame *frame)
     case MSG_INPUT:
         if (job->input_fd >= 0)
             buf_add(&job->input, frame->data, frame->len);
+        return true;
+    case MSG_KEYS:
+        /* Like any terminal, it drops what is typed once its buffer is full. */
+        if (job->flags & SPAWN_TERMINAL_OUT)
+            (void)!write(job->output_fds[0], frame->data, frame->len);
         return true;
     case MSG_INPUT_END:
         job->input_ends = !(job->flags & SPAWN_TERMINAL_IN);
@@ -229,7 +235,7 @@ static void report_exit(struct init *init, struct job *job, int wait_status)
     job->report.status =
         (uint32_t)(job->report.signaled ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status));
     if (wait_status != 0)
-        census_explain_failure(init, &job->report);
+        census_explain_failure(init, job);
     if (job->input_fd >= 0)
         close_input(init, job);
     drain_output(init, job);
@@ -253,6 +259,10 @@ static void read_news(struct init *init, struct job *job)
         if (job->credit > 0)
             drain_output(init, job);
         channel_send(init->keeper, MSG_SUSPENDED, job->number, NULL, 0);
+    } else if (news.kind == NEWS_EXECUTED && !job->report.failed_step) {
+        channel_send(init->keeper, MSG_STARTED, job->number, NULL, 0);
+    } else if (news.kind == NEWS_WANTS_KEYS) {
+        channel_send(init->keeper, MSG_WANTS_KEYS, job->number, NULL, 0);
     } else if (news.kind == NEWS_ALONE) {
         job->report.alone = true;
     } else if (news.kind == NEWS_ENDED) {

@@ -51,17 +51,12 @@ static bool apply_limits(const struct init *init, const struct spawn_settings *s
            (!settings->processes || lower_limit(RLIMIT_NPROC, settings->processes + ours));
 }
 
-static int terminal_of(uint32_t flags)
-{
-    return flags & SPAWN_TERMINAL_OUT ? STDOUT_FILENO : -1;
-}
-
 __attribute__((noreturn)) static void
 become_command(const struct init *init, const struct spawn_request *request, int news_fd)
 {
     uint32_t flags = request->settings.flags;
-    int terminal = terminal_of(flags);
-    if (setpgid(0, 0) < 0 || (terminal >= 0 && tcsetpgrp(terminal, getpid()) < 0))
+    if (setpgid(0, 0) < 0 ||
+        ((flags & SPAWN_TERMINAL_IN) && tcsetpgrp(STDOUT_FILENO, getpid()) < 0))
         fail(news_fd, STEP_STREAMS);
     if (!apply_limits(init, &request->settings))
         fail(news_fd, STEP_LIMITS);
@@ -80,6 +75,38 @@ become_command(const struct init *init, const struct spawn_request *request, int
     fail(news_fd, STEP_EXEC);
 }
 
+/* A command whose stdin is no terminal starts in the background of its own. The kernel then stops
+ * it if it reads keys or changes modes, and only then need the user's terminal be taken over. */
+static bool grant_terminal(int terminal_fd, pid_t leader, int stop_signal)
+{
+    return (stop_signal == SIGTTIN || stop_signal == SIGTTOU) &&
+           tcgetpgrp(terminal_fd) == getpgrp() && tcsetpgrp(terminal_fd, leader) == 0 &&
+           kill(-leader, SIGCONT) == 0;
+}
+
+__attribute__((noreturn)) static void tend(pid_t leader, int terminal_fd, int news_fd)
+{
+    for (;;) {
+        int status;
+        struct rusage usage;
+        pid_t pid = wait4(-1, &status, WUNTRACED | __WALL, &usage);
+        if (pid < 0 && errno != EINTR)
+            _exit(0);
+        if (pid != leader)
+            continue;
+        if (WIFSTOPPED(status)) {
+            bool is_granted = grant_terminal(terminal_fd, leader, WSTOPSIG(status));
+            tell(news_fd, is_granted ? NEWS_WANTS_KEYS : NEWS_SUSPENDED, 0, 0);
+            continue;
+        }
+        if (waitid(P_ALL, 0, &(siginfo_t){ 0 }, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0)
+            tell(news_fd, NEWS_ALONE, 0, 0);
+        tell(news_fd, NEWS_ENDED, status, usage.ru_maxrss);
+        fd_close(&terminal_fd);
+        leader = 0;
+    }
+}
+
 void shepherd_run(const struct init *init, const struct spawn_request *request,
                   const int streams[3], int news_fd)
 {
@@ -87,37 +114,26 @@ void shepherd_run(const struct init *init, const struct spawn_request *request,
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
+    uint32_t flags = request->settings.flags;
     int null_fd = dup(STDIN_FILENO);
-    int terminal = terminal_of(request->settings.flags);
+    /* Held open, or Ctrl-C would be lost to a command that has redirected all its streams. */
+    int terminal_fd = flags & SPAWN_TERMINAL_OUT ? streams[1] : -EBADF;
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || setsid() < 0 || dup2(streams[0], 0) < 0 ||
         dup2(streams[1], 1) < 0 || dup2(streams[2], 2) < 0 ||
-        (terminal >= 0 && ioctl(terminal, TIOCSCTTY, 0) < 0))
+        (terminal_fd >= 0 && ioctl(terminal_fd, TIOCSCTTY, 0) < 0))
         fail(news_fd, STEP_STREAMS);
     /* Spares copying our pages. What the child changes before its exec, we never read again. */
-    bool will_exec = !(request->settings.flags & (SPAWN_PACK | SPAWN_UNPACK));
     /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
-    pid_t leader = will_exec ? vfork() : fork();
+    pid_t leader = flags & (SPAWN_PACK | SPAWN_UNPACK) ? fork() : vfork();
     if (leader == 0)
         become_command(init, request, news_fd);
     /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
     if (leader < 0)
         fail(news_fd, STEP_FORK);
+    if (flags & SPAWN_CONFIRM)
+        tell(news_fd, NEWS_EXECUTED, 0, 0);
     for (int fd = 0; fd < 3; fd++)
         dup2(null_fd, fd);
-    fd_close_others(&news_fd, 1);
-    for (;;) {
-        int status;
-        struct rusage usage;
-        pid_t pid = wait4(-1, &status, WUNTRACED | __WALL, &usage);
-        if (pid < 0 && errno != EINTR)
-            _exit(0);
-        if (pid == leader && WIFSTOPPED(status)) {
-            tell(news_fd, NEWS_SUSPENDED, 0, 0);
-        } else if (pid == leader) {
-            if (waitid(P_ALL, 0, &(siginfo_t){ 0 }, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0)
-                tell(news_fd, NEWS_ALONE, 0, 0);
-            tell(news_fd, NEWS_ENDED, status, usage.ru_maxrss);
-            leader = 0;
-        }
-    }
+    fd_close_others((int[]){ news_fd, terminal_fd }, 2);
+    tend(leader, terminal_fd, news_fd);
 }

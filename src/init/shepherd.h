@@ -4,8 +4,10 @@
 #include "init/init.h"
 
 enum news_kind {
-    NEWS_STARTED, /* value: the command's pid */
-    NEWS_FAILED,  /* value: the step; detail: errno */
+    NEWS_STARTED,  /* value: the command's pid */
+    NEWS_FAILED,   /* value: the step; detail: errno */
+    NEWS_EXECUTED, /* or it has failed, and said so */
+    NEWS_WANTS_KEYS,
     NEWS_SUSPENDED,
     NEWS_ALONE, /* comes before NEWS_ENDED if the command left no process behind */
     NEWS_ENDED, /* value: the wait status; detail: its peak memory in KiB */

@@ -60,7 +60,8 @@ static struct spawn_settings choose_settings(const struct keeper *keeper, const 
         .file_bytes = limit[LIMIT_DISK],
         .processes = counted ? 0 : limit[LIMIT_PROCESSES],
         .cpus = watch_cpus(keeper),
-        .flags = (json_get_bool(request, "terminal_in") ? SPAWN_TERMINAL_IN : 0U) |
+        .flags = (json_get_bool(request, "detach") ? SPAWN_CONFIRM : 0U) |
+                 (json_get_bool(request, "terminal_in") ? SPAWN_TERMINAL_IN : 0U) |
                  (json_get_bool(request, "terminal_out") ? SPAWN_TERMINAL_OUT : 0U) |
                  (json_get_bool(request, "join_output") ? SPAWN_JOIN_OUTPUT : 0U) |
                  (strcmp(transfer, "pack") == 0 ? SPAWN_PACK : 0U) |
@@ -121,9 +122,10 @@ static json_t *describe_start(const json_t *request, const struct spawn_request 
 static struct command *add_command(struct keeper *keeper, json_t *request,
                                    const struct spawn_request *spawn)
 {
+    bool overlapped = commands_are_busy(keeper);
     struct command **link = &keeper->commands;
-    while (*link)
-        link = &(*link)->next;
+    for (; *link; link = &(*link)->next)
+        (*link)->overlapped = true;
     struct command *command = *link = xcalloc(1, sizeof(*command));
     bool is_transfer = spawn->settings.flags & (SPAWN_PACK | SPAWN_UNPACK);
     command->kind = is_transfer                      ? COMMAND_TRANSFER
@@ -133,8 +135,9 @@ static struct command *add_command(struct keeper *keeper, json_t *request,
                                   : (uint32_t)keeper->log.head.commands + 1;
     command->request = json_incref(request);
     command->start = describe_start(request, spawn);
-    command->detached = json_get_bool(request, "detach");
-    command->streams = !json_get_bool(request, "capture");
+    command->detached = command->unconfirmed = json_get_bool(request, "detach");
+    command->streams = !json_get_bool(request, "capture") && !command->detached;
+    command->overlapped = overlapped;
     command->started_ms = command->active_ms = clock_monotonic_ms();
     /* Until something has run, they are all 0. */
     if (keeper->has_run)
@@ -177,15 +180,31 @@ int command_start(struct keeper *keeper, struct client *client, json_t *request,
     channel_send(keeper->init, MSG_SPAWN, command->number, encoded.data, encoded.len);
     keeper->unsurveyed = true;
     watch_command_started(keeper);
-    if (command->detached) {
-        auto_json json_t *reply = json_pack("{s:s, s:I}", "sandbox", keeper->box.id, "command",
-                                            (json_int_t)command->number);
-        client_reply(client, reply);
-    } else {
-        command->client = client;
-        client->command = command;
-    }
+    command->client = client;
+    client->command = command;
     return 0;
+}
+
+static json_t *name_command(const struct keeper *keeper, const struct command *command)
+{
+    return json_pack("{s:s, s:I}", "sandbox", keeper->box.id, "command",
+                     (json_int_t)command->number);
+}
+
+static void answer(struct command *command, const json_t *reply)
+{
+    if (!command->client)
+        return;
+    client_reply(command->client, reply);
+    take_ptr(&command->client)->command = NULL;
+}
+
+void command_confirm(struct keeper *keeper, struct command *command)
+{
+    auto_json json_t *reply = name_command(keeper, command);
+    if (command->unconfirmed)
+        answer(command, reply);
+    command->unconfirmed = false;
 }
 
 void command_kill(struct keeper *keeper, struct command *command)
@@ -231,11 +250,17 @@ void command_exited(struct keeper *keeper, struct command *command,
         watch_explain_failure(keeper, command);
 }
 
+static uint64_t stored_bytes(const struct command *command)
+{
+    return command->output.streams[0].stored_bytes + command->output.streams[1].stored_bytes;
+}
+
 void command_report(struct keeper *keeper, struct command *command)
 {
     auto_json json_t *outcome = outcome_of(keeper, command);
-    auto_json json_t *result =
-        json_pack("{s:s, s:I}", "sandbox", keeper->box.id, "command", (json_int_t)command->number);
+    auto_json json_t *result = name_command(keeper, command);
+    if (keeper->ending)
+        json_object_set_new(result, "stopped", json_true());
     json_object_update(result, outcome);
     json_object_set(result, "changes", keeper->changes);
     if (command->kind != COMMAND_TRANSFER) {
@@ -244,10 +269,8 @@ void command_report(struct keeper *keeper, struct command *command)
         audit_add(&keeper->log, "command.end", command->number, outcome);
     }
     command->phase = PHASE_REPORTED;
-    if (!command->client)
-        return;
-    client_reply(command->client, result);
-    take_ptr(&command->client)->command = NULL;
+    command->logged_bytes = stored_bytes(command);
+    answer(command, result);
 }
 
 bool commands_are_busy(const struct keeper *keeper)
@@ -267,6 +290,11 @@ void commands_prune(struct keeper *keeper)
             continue;
         }
         *link = command->next;
+        if (stored_bytes(command) != command->logged_bytes) {
+            auto_json json_t *fields =
+                json_pack("{s:o}", "output", output_describe(&command->output));
+            audit_add(&keeper->log, "command.output", command->number, fields);
+        }
         output_done(&command->output);
         json_decref(command->request);
         json_decref(command->start);

@@ -10,9 +10,11 @@ void command_end(struct keeper *keeper, struct command *command, enum cause caus
 void command_kill(struct keeper *keeper, struct command *command);
 void command_exited(struct keeper *keeper, struct command *command,
                     const struct exit_report *report);
+/* Tells the client of a detached command that it is running. */
+void command_confirm(struct keeper *keeper, struct command *command);
 /* Logs its end and answers its client. */
 void command_report(struct keeper *keeper, struct command *command);
 /* Whether any still has a process. */
 bool commands_are_busy(const struct keeper *keeper);
-/* Forgets those that have been reported and have no process left. */
+/* Forgets those that have been reported and have no process left, logging any late output. */
 void commands_prune(struct keeper *keeper);

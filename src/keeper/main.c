@@ -146,6 +146,7 @@ static void serve(struct keeper *keeper)
     while (!keeper->ending) {
         survey_advance(keeper);
         commands_prune(keeper);
+        requests_settle(keeper);
         /* Before any reply, so that whoever has a result finds it in the log. */
         struct error err;
         if (audit_flush(&keeper->log, &err) < 0)
@@ -175,6 +176,7 @@ static void log_stop(struct keeper *keeper)
         command->imposed = command->imposed ? command->imposed : keeper->ending;
     }
     survey_conclude(keeper);
+    commands_prune(keeper);
     auto_json json_t *fields = json_pack("{s:s}", "reason", cause_name(keeper->ending));
     json_object_set(fields, "tree", json_object_get(keeper->changes, "tree"));
     audit_add(&keeper->log, "sandbox.stop", 0, fields);

@@ -52,9 +52,13 @@ bool relay_from_init(struct keeper *keeper, const struct frame *frame)
         return frame->len > 0 && take_output(command, frame);
     case MSG_INPUT_TAKEN:
         return take_receipt(command, frame);
+    case MSG_STARTED:
+        command_confirm(keeper, command);
+        return true;
     case MSG_SUSPENDED:
+    case MSG_WANTS_KEYS:
         if (command->client && channel_backlog(command->client->channel) < UNPAID_MAX_BYTES)
-            channel_send(command->client->channel, MSG_SUSPENDED, command->number, NULL, 0);
+            channel_send(command->client->channel, frame->type, command->number, NULL, 0);
         return true;
     case MSG_EXITED:
         if (command->phase != PHASE_RUNNING || !frame_read(frame, &report, sizeof(report)))
@@ -72,8 +76,9 @@ bool relay_from_init(struct keeper *keeper, const struct frame *frame)
 bool relay_from_client(struct keeper *keeper, struct client *client, const struct frame *frame)
 {
     struct command *command = client->command;
-    bool is_sized = frame->type == MSG_INPUT || frame->len == sizeof(uint32_t);
-    if (frame->type < MSG_INPUT || frame->type > MSG_CLOSE_OUTPUT ||
+    bool is_sized =
+        frame->type == MSG_INPUT || frame->type == MSG_KEYS || frame->len == sizeof(uint32_t);
+    if (frame->type < MSG_INPUT || frame->type > MSG_KEYS ||
         (!is_sized && frame->type != MSG_INPUT_END))
         return false;
     /* It may have crossed the result. */

@@ -60,10 +60,35 @@ static int on_attach(struct keeper *keeper, struct client *client, json_t *reque
     }
     command->client = client;
     command->streams = true;
+    command->unconfirmed = false;
     client->command = command;
     auto_json json_t *reply = json_pack("{s:o}", "output", output_describe(&command->output));
     client_reply(client, reply);
     return 0;
+}
+
+static int on_quiet(struct keeper *keeper, struct client *client, json_t *request,
+                    struct error *err)
+{
+    (void)request;
+    (void)err;
+    for (struct command *command = keeper->commands; command; command = command->next)
+        if (command->phase == PHASE_REPORTED && !command->report.alone)
+            command_end(keeper, command, CAUSE_FINISHED);
+    client->awaits_quiet = true;
+    return 0;
+}
+
+void requests_settle(struct keeper *keeper)
+{
+    for (const struct command *command = keeper->commands; command; command = command->next)
+        if (command->killed_ms && !command->gone)
+            return;
+    for (struct client *client = keeper->clients; client; client = client->next) {
+        if (client->awaits_quiet)
+            client_reply(client, NULL);
+        client->awaits_quiet = false;
+    }
 }
 
 static int on_record(struct keeper *keeper, struct client *client, json_t *request,
@@ -94,6 +119,7 @@ static int dispatch(struct keeper *keeper, struct client *client, const struct f
     } requests[] = {
         { "status", on_status }, { "use", on_use },       { "exec", on_exec },
         { "attach", on_attach }, { "record", on_record }, { "stop", on_stop },
+        { "quiet", on_quiet },
     };
     auto_json json_t *request = NULL;
     int r = client_parse_request(frame, &request, err);

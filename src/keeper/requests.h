@@ -7,3 +7,5 @@
 bool requests_serve(struct keeper *keeper, struct client *client);
 /* Lets go of whatever the client held. */
 void requests_abandon(struct keeper *keeper, struct client *client);
+/* Answers those that wait for background processes to end, once they have. */
+void requests_settle(struct keeper *keeper);

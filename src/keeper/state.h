@@ -16,6 +16,7 @@ struct client {
     struct channel *channel;
     struct command *command; /* whose result it waits for */
     bool awaits_stop;
+    bool awaits_quiet; /* until no finished command has a process left */
     struct client *next;
 };
 
@@ -59,10 +60,13 @@ struct command {
     json_t *start; /* argv and cwd, as logged */
     struct client *client;
     bool detached;
-    bool streams; /* its client wants the output as it comes */
-    bool gone;    /* every process of it has ended */
+    bool unconfirmed; /* its client waits only to hear that it has started */
+    bool overlapped;  /* another command had processes during its life */
+    bool streams;     /* its client wants the output as it comes */
+    bool gone;        /* every process of it has ended */
 
     struct output output;
+    uint64_t logged_bytes; /* of its stored output, that the log has a digest of */
     uint64_t unpaid_bytes; /* output that init has had no credit for yet */
     uint64_t input_bytes;  /* on their way to it */
 

@@ -131,14 +131,17 @@ void watch_explain_failure(struct keeper *keeper, struct command *command)
     const uint64_t *limit = keeper->policy.limits.value;
     const struct exit_report *report = &command->report;
     struct limit_counters counters = keeper->backend->read_counters(keeper->instance);
-    if (counters.memory_kills > command->counters.memory_kills ||
+    uint32_t signal_base = report->signaled ? 0 : STATUS_SIGNAL_BASE;
+    /* The counter is the whole sandbox's, so among several commands it blames only the killed. */
+    bool may_be_victim = !command->overlapped || report->status == signal_base + SIGKILL;
+    if ((counters.memory_kills > command->counters.memory_kills && may_be_victim) ||
         (is_watched(keeper, CONTROL_MEMORY) && report->peak_bytes > limit[LIMIT_MEMORY]))
         command->brushed = CAUSE_MEMORY;
     else if (counters.forks_refused > command->counters.forks_refused ||
              (is_watched(keeper, CONTROL_PROCESSES) && report->tasks > 0 &&
               report->tasks + TASKS_MARGIN >= limit[LIMIT_PROCESSES]))
         command->brushed = CAUSE_PROCESSES;
-    else if (report->status == (report->signaled ? SIGXFSZ : STATUS_SIGNAL_BASE + SIGXFSZ))
+    else if (report->status == signal_base + SIGXFSZ && (report->signaled || disk_is_tight(keeper)))
         command->brushed = CAUSE_DISK;
     else if (report->scratch_full)
         command->brushed = CAUSE_SCRATCH;

@@ -45,10 +45,10 @@ static void add_names(struct plan *plan)
              "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n");
 }
 
-/* Scratch folders take memory, and a full one must leave enough to run the `rm` that helps. */
+/* Scratch folders take memory, and full ones must leave enough to run the `rm` that helps. */
 static uint64_t scratch_bytes(const struct plan *plan)
 {
-    return plan->limits.value[LIMIT_MEMORY] - plan->limits.value[LIMIT_MEMORY] / 4;
+    return plan->limits.value[LIMIT_MEMORY] / 2;
 }
 
 static void add_tmp(struct plan *plan, const char *path)
@@ -72,7 +72,7 @@ static void add_kernel_folders(struct plan *plan)
     plan_add(plan, ENTRY_PROC, "/proc", NULL);
     plan_add(plan, ENTRY_SYS, "/sys", NULL)->optional = true;
     add_tmp(plan, "/tmp");
-    plan_add(plan, ENTRY_SCRATCH, "/dev/shm", NULL)->size_bytes = scratch_bytes(plan);
+    plan_add(plan, ENTRY_SCRATCH, "/dev/shm", NULL)->size_bytes = scratch_bytes(plan) / 2;
 }
 
 static int make_private_folder(const struct box *box, const char *path, mode_t mode,

@@ -1,10 +1,14 @@
 #include "template/toolchains.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/buf.h"
+#include "base/io.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "base/tree.h"
 
 #define SYSTEM_PATH "/usr/local/bin:/usr/bin:/bin"
 
@@ -88,6 +92,31 @@ static void apply_rules(struct toolchains *toolchains, const char *folder)
     }
 }
 
+/* Installers often leave only a link on PATH. The program that it names is shown, and no more. */
+static void show_linked_programs(struct toolchains *toolchains, const char *folder)
+{
+    auto_dir DIR *dir = dir_open_at(AT_FDCWD, folder);
+    for (struct dirent *entry; dir && (entry = dir_next(dir));) {
+        auto_free char *target = NULL;
+        if (entry->d_type == DT_REG || link_read_at(dirfd(dir), entry->d_name, &target) < 0)
+            continue;
+        auto_free char *joined = path_join(target[0] == '/' ? "" : folder, target);
+        auto_free char *path = path_normalize(joined);
+        auto_free char *real = realpath(path, NULL);
+        struct stat st;
+        if (real && strcmp(real, path) == 0 && stat(real, &st) == 0 && S_ISREG(st.st_mode) &&
+            (st.st_mode & S_IXUSR))
+            show(toolchains, real);
+    }
+}
+
+/* Elsewhere, as in a project's own bin, a link may have come from an agent. */
+static bool is_users_own(const struct toolchains *toolchains, const char *folder)
+{
+    const char *rest = path_beneath(folder, toolchains->home);
+    return rest && (strcmp(rest, "bin") == 0 || strcmp(rest, ".local/bin") == 0);
+}
+
 static bool holds_programs(const char *folder)
 {
     const char *name = path_name(folder);
@@ -107,7 +136,8 @@ static char *admit(struct toolchains *toolchains, const char *written)
     }
     if (holds_programs(folder)) {
         apply_rules(toolchains, folder);
-        show(toolchains, folder);
+        if (show(toolchains, folder) && is_users_own(toolchains, folder))
+            show_linked_programs(toolchains, folder);
     }
     return is_beneath_any(folder, &toolchains->folders) ? take_ptr(&folder) : NULL;
 }

@@ -37,12 +37,14 @@ enum message {
     MSG_SIGNAL = 12,       /* uint32_t */
     MSG_RESIZE = 13,       /* struct window */
     MSG_CLOSE_OUTPUT = 14, /* uint32_t: 0 for stdout, 1 for stderr */
+    MSG_KEYS = 15,         /* for its terminal, when that isn't its stdin */
 
     /* From init, through the keeper, to a client. */
     MSG_STDOUT = 20,
     MSG_STDERR = 21,
     MSG_INPUT_TAKEN = 22, /* uint32_t: bytes that the command has really read */
     MSG_SUSPENDED = 23,
+    MSG_WANTS_KEYS = 24, /* it has begun to use a terminal that isn't its stdin */
 
     /* From the keeper to init. */
     MSG_SPAWN = 30,
@@ -55,6 +57,7 @@ enum message {
     MSG_GONE = 41,    /* so have all the others */
     MSG_SAMPLED = 42, /* struct sample, then a struct command_sample for each command */
     MSG_READY = 43,
+    MSG_STARTED = 44, /* its program was executed; only with SPAWN_CONFIRM */
 };
 
 struct window {
@@ -68,6 +71,7 @@ enum spawn_flag {
     /* Instead of a program, init's own file transfer. */
     SPAWN_PACK = 1 << 3,   /* argv: SOURCE NAME */
     SPAWN_UNPACK = 1 << 4, /* argv: DESTINATION [NAME] */
+    SPAWN_CONFIRM = 1 << 5,
 };
 
 /* Limits of 0 are left alone. */
@@ -107,7 +111,7 @@ struct exit_report {
     uint32_t signaled;    /* which of the two */
     uint32_t failed_step; /* enum start_step: the program never ran */
     uint32_t failed_errno;
-    /* After a failure only: tasks left in the sandbox, and whether /tmp or /dev/shm is full. */
+    /* After a failure only: tasks left in the sandbox, and whether /tmp or /dev/shm filled up. */
     uint32_t tasks;
     uint32_t scratch_full;
     uint32_t alone; /* it left no process behind */

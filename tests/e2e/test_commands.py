@@ -36,6 +36,22 @@ def test_the_status_of_run(user_host, script, test, status):
     user_host.run(script, BARE, "--test", test, status=status)
 
 
+def test_tests_that_were_not_run_are_no_success(user_host):
+    script = "trap 'exit 0' TERM; echo up; while :; do sleep 0.05; done"
+    with user_host.start("run", BARE, "--test", "true", "--", "sh", "-c", script,
+                         stdout=subprocess.PIPE, stderr=subprocess.PIPE) as run:
+        run.stdout.readline()
+        run.terminate()
+        assert b"1 test not run" in run.stderr.read()
+    assert run.returncode == 1
+
+
+def test_nothing_of_the_command_runs_beside_the_tests(user_host):
+    user_host.run("setsid sleep 60 & until pgrep -x sleep; do :; done", BARE,
+                  "--test", "! pgrep -x sleep")
+    assert [event["command"] for event in user_host.events(kind="command.kill")] == [1]
+
+
 def test_run_as_json(host):
     host.repo()
     done = host.run("echo out; printf 'err\\377' >&2; touch new", "--json",
@@ -220,6 +236,13 @@ def test_a_detached_command_can_be_rejoined(user_host):
     assert "no such command" in user_host.redil("attach", box, "9", status=125).stderr
 
 
+def test_a_detached_command_that_cannot_start_says_so(user_host):
+    box = user_host.create(BARE)
+    done = user_host.redil("exec", "--detach", box, "--", "no-such", status=127)
+    assert done.stdout == "" and "not found" in done.stderr
+    user_host.exec(box, "true", "--detach", "--cwd", "nowhere", status=125)
+
+
 def test_shell_reads_a_script_without_a_terminal(user_host):
     box = user_host.create(BARE)
     assert user_host.redil("shell", box, input="echo $((6 * 7)); exit 4", status=4).stdout == "42\n"
@@ -296,6 +319,14 @@ def test_cp_holds_what_would_act_on_the_host(user_host, script, held):
     assert list(user_host.checkout.iterdir()) == []
     user_host.redil("cp", "--accept", held, f"{box}:d", ".")
     assert (user_host.checkout / held).exists()
+
+
+def test_the_hint_from_cp_is_safe_to_paste(user_host):
+    box = user_host.create(BARE)
+    user_host.exec(box, "mkdir d; ln -s /etc \"d/it's;touch ran\"")
+    flag = user_host.redil("cp", f"{box}:d", ".", status=1).stderr.split("add ")[-1]
+    user_host.sh(f"{user_host.program} cp {box}:d . {flag}")
+    assert list(snapshot(user_host.checkout)) == ["d/it's;touch ran"]
 
 
 BAD_INPUT = [

@@ -1,6 +1,7 @@
 """Each limit ends in a structured outcome. Every hog stops by itself, soon past its limit."""
 
 import json
+import subprocess
 
 import pytest
 
@@ -44,6 +45,26 @@ def test_a_sandbox_outlives_its_memory_hog(host):
     box = host.create(BARE, "--memory", "64M")
     assert "memory limit of 64M" in host.exec(box, MEMORY_HOG % 20, status=137).stderr
     assert json.loads(host.exec(box, "exit 1", "--json", status=1).stdout)["outcome"] == "exited"
+
+
+def test_a_bystander_is_not_blamed(host):
+    box = host.create(BARE, "--memory", "64M")
+    script = "until test -e ~/over; do sleep 0.05; done; exit 3"
+    with host.start("exec", "--json", box, "--", "sh", "-c", script,
+                    stdout=subprocess.PIPE) as bystander:
+        wait_until(lambda: host.events(box, "command.start"), "the bystander")
+        host.exec(box, MEMORY_HOG % 20, status=137)
+        host.exec(box, "touch ~/over")
+        assert json.load(bystander.stdout)["outcome"] == "exited"
+    assert outcome(host, "exit 153")["outcome"] == "exited"
+
+
+def test_full_scratch_folders_can_be_emptied_and_explain_only_their_own_failure(host):
+    box = host.create(BARE, "--memory", "128M")
+    for folder in ("/tmp", "/dev/shm"):
+        assert "is full" in host.exec(box, f"head -c 128M /dev/zero > {folder}/f", status=1).stderr
+    assert host.exec(box, "false", status=1).stderr == ""
+    host.exec(box, "sleep 0.2; rm /tmp/f /dev/shm/f")
 
 
 def test_processes(host):
@@ -114,7 +135,8 @@ def test_stall(user_host):
 
 def test_output_past_its_limit_is_truncated_and_the_command_goes_on(user_host):
     flags = user_host.policy("limits: {output: 1K}")
-    result = outcome(user_host, "seq 10000; exit 3", *flags)
+    result = outcome(user_host, "seq 10000; echo why >&2; exit 3", *flags)
+    assert result["stderr"] == "why\n"
     assert (result["truncated"], len(result["stdout"]), result["exit_code"]) == (True, 1024, 3)
     assert not outcome(user_host, "seq 10", *flags)["truncated"]
     assert user_host.run("seq 10000", BARE, *flags).stdout.endswith("\n10000\n")
@@ -139,6 +161,13 @@ def test_lifetime(user_host):
     result = outcome(user_host, "sleep 30", *flags)
     assert (result["outcome"], result["limit"], result["exit_code"]) == ("timeout", "lifetime", 124)
     wait_until(lambda: user_host.events(box)[-1].get("reason") == "lifetime", "its end")
+
+
+def test_a_lifetime_that_ends_among_the_tests(user_host):
+    result = user_host.json("run", BARE, "--json", *user_host.policy("limits: {lifetime: 2s}"),
+                            "--test", "sleep 30", "--test", "true", "--", "true", status=1)
+    assert ([test["limit"] for test in result["tests"]], result["tests_not_run"]) == (
+        ["lifetime"], 1)
 
 
 def test_require_refuses_what_is_not_enforced(host):

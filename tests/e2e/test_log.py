@@ -7,6 +7,8 @@ from datetime import datetime
 
 import pytest
 
+from harness import wait_until
+
 
 @pytest.fixture
 def folder(user_host):
@@ -114,6 +116,18 @@ def test_verify_finds_an_added_event(user_host, folder):
 def test_verify_finds_changed_output(user_host, folder):
     (folder / "commands/1.stdout").write_text("SAID\n")
     assert "stored output" in user_host.redil("verify", "last", status=1).stderr
+
+
+def test_verify_covers_what_background_processes_wrote(user_host, folder):
+    stored = folder / "commands/2.stdout"
+    user_host.exec("last", "(until test -e go; do sleep 0.02; done; echo late; sleep 60) &")
+    user_host.exec("last", "touch go")
+    wait_until(lambda: stored.exists() and stored.read_text(), "the late output")
+    user_host.redil("stop", "last")
+    user_host.redil("verify", "last")
+    stored.write_text("LATE\n")
+    user_host.redil("verify", "last", status=1)
+    assert "no command 9" in user_host.redil("log", "--output", "9", "last", status=125).stderr
 
 
 def test_a_torn_write_is_dropped_and_said(user_host, folder):

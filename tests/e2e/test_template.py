@@ -45,6 +45,14 @@ def test_a_toolchain_works_without_its_credentials(host, name):
     host.run("tool", BARE, status=127)
 
 
+def test_a_linked_program_is_shown_alone(user_host):
+    install(user_host, {"share/tool/run": "#!/bin/sh\nls ~/share/tool", "share/tool/token": "",
+                        "bin/other": ""})
+    (user_host.home / "bin/tool").symlink_to("../share/tool/run")
+    (user_host.home / "bin/folder").symlink_to("../share/tool")
+    assert user_host.run("tool", BARE, env=on_path(user_host, "bin")).stdout == "run\n"
+
+
 def test_home_on_path_shows_nothing(user_host):
     install(user_host, {"secret": "canary"})
     assert user_host.run("ls -A ~", BARE, env=on_path(user_host, "")).stdout == ""

@@ -6,6 +6,8 @@ import termios
 import pexpect
 import pytest
 
+from harness import wait_until
+
 PROMPT = "outer> "
 
 
@@ -116,3 +118,33 @@ def test_attach_and_leave_again(shell):
     shell.expect_exact("=first")
     shell.sendline("6")
     expect_status(shell, 6)
+
+
+def test_ctrl_c_reaches_a_command_that_redirected_its_streams(shell):
+    shell.sendline("redil exec b -- sh -c 'exec </dev/null >/dev/null 2>&1; sleep 0.2;"
+                   " echo st''ill > /dev/tty; while :; do sleep 0.05; done'")
+    shell.expect_exact("still")
+    shell.sendcontrol("c")
+    expect_status(shell, 130)
+
+
+def test_a_command_with_piped_input_can_ask_for_keys(shell):
+    before = modes(shell)
+    shell.sendline("echo piped | redil exec b -- sh -c 'read a; stty -echo </dev/tty; echo as''k;"
+                   " read b </dev/tty; echo got $a ${#b}'")
+    shell.expect_exact("ask")
+    wait_until(lambda: modes(shell) != before, "redil to take the terminal")
+    shell.sendline("secret")
+    shell.expect_exact("got piped 6")
+    assert "secret" not in shell.before
+    expect_status(shell, 0)
+    assert modes(shell) == before
+
+
+def test_ctrl_c_during_a_test_is_an_interruption(shell):
+    shell.sendline("redil run --no-workspace --test 'echo u''p; while :; do sleep 0.05; done'"
+                   " --test true -- true")
+    shell.expect_exact("up\r\n")
+    shell.sendcontrol("c")
+    shell.expect_exact("1 test not run")
+    expect_status(shell, 130)
