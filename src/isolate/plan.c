@@ -7,6 +7,12 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "base/places.h"
+#include "base/tree.h"
+
+enum {
+    /* Each takes a mount, and a descriptor on the way. */
+    REBUILT_ENTRIES_MAX = 256
+};
 
 void plan_done(struct plan *plan)
 {
@@ -65,6 +71,40 @@ int plan_add_init(struct plan *plan, struct error *err)
     bool is_private = stat(path, &st) == 0 && (~st.st_mode & (S_IROTH | S_IXOTH));
     plan_add(plan, ENTRY_BIND, PLAN_INIT_PATH, path)->as_workload = is_private;
     return 0;
+}
+
+static const struct entry *find_enclosing(const struct plan *plan, const char *to)
+{
+    for (size_t i = plan->entry_count; i-- > 0;)
+        if (path_beneath(to, plan->entries[i].to))
+            return &plan->entries[i];
+    return NULL;
+}
+
+void plan_make_room(struct plan *plan, const char *to)
+{
+    const struct entry *around = find_enclosing(plan, to);
+    if (!around || around->kind != ENTRY_BIND || around->writable ||
+        strcmp(around->from, around->to) != 0 || access(to, F_OK) == 0)
+        return;
+    auto_free char *folder = path_parent(to);
+    while (access(folder, F_OK) < 0 && errno == ENOENT) {
+        auto_free char *missing = folder;
+        folder = path_parent(missing);
+    }
+    auto_strv struct strv names = { 0 };
+    if (!path_beneath(folder, around->to) || dir_list_at(AT_FDCWD, folder, &names) < 0 ||
+        names.count > REBUILT_ENTRIES_MAX)
+        return;
+    plan_add(plan, ENTRY_MASK, folder, NULL);
+    for (size_t i = 0; i < names.count; i++) {
+        auto_free char *path = path_join(folder, names.items[i]);
+        auto_free char *target = NULL;
+        if (link_read_at(AT_FDCWD, path, &target) == 0)
+            plan_add(plan, ENTRY_LINK, path, target);
+        else
+            plan_add(plan, ENTRY_BIND, path, path)->optional = true;
+    }
 }
 
 void plan_conceal(struct plan *plan, const char *path)

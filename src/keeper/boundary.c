@@ -63,6 +63,7 @@ static int add_mount(const struct keeper *keeper, const struct policy_mount *mou
     if (problem)
         return error_set(err, EINVAL, "'%s' can't be mounted at %s: %s", mount->from, mount->to,
                          problem);
+    plan_make_room(plan, mount->to);
     /* A read-only bind would still let a socket in the folder be reached. */
     struct entry *entry = S_ISDIR(st.st_mode) ? plan_add(plan, ENTRY_OVERLAY, mount->to, NULL)
                                               : plan_add(plan, ENTRY_BIND, mount->to, from);

@@ -83,6 +83,15 @@ def test_mounts_are_read_only(host):
     assert host.redil("diff", "last").stdout == ""
 
 
+def test_a_mount_can_be_added_to_a_system_folder(host):
+    tool = host.write(host.top / "tools/new-tool", "#!/bin/sh\necho ran", mode=0o755)
+    flags = ["--mount", f"{tool.parent}:/opt/new/bin", "--mount", f"{tool}:/usr/local/bin/new-tool"]
+    script = "new-tool; /opt/new/bin/new-tool; ! touch /opt/x; ls /usr/local/bin"
+    listed = host.run(script, BARE, *flags).stdout.split()
+    assert listed[:2] == ["ran", "ran"]
+    assert sorted(listed[2:]) == sorted([*host.sh("ls /usr/local/bin").split(), "new-tool"])
+
+
 def test_a_planted_link_does_not_redirect_a_mount(host):
     data = host.write(host.top / "data/file", "x").parent
     canary = host.write(host.top / "private/canary", "x").parent
