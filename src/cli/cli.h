@@ -58,3 +58,6 @@ struct cli_session {
 /* Opens the state folder, and the sandbox too unless `reference` is NULL. */
 int cli_session_open(struct cli_session *session, const char *reference, struct error *err);
 void cli_session_done(struct cli_session *session);
+/* For a subcommand whose one word is a sandbox: cli_parse, then cli_session_open. */
+int cli_parse_and_open(const struct cli_syntax *syntax, int argc, char **argv,
+                       struct cli_session *session);

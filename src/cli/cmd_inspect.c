@@ -85,15 +85,13 @@ int cmd_inspect(int argc, char **argv)
     const struct cli_syntax syntax = { "inspect [OPTIONS] BOX",
                                        "Describes a sandbox: its state, base, controls and limits.",
                                        options, 1, 1 };
-    auto_strv struct strv words = { 0 };
-    int status = cli_parse(&syntax, argc, argv, &words);
+    auto_session struct cli_session session = { 0 };
+    int status = cli_parse_and_open(&syntax, argc, argv, &session);
     if (status != CLI_PROCEED)
         return status;
     struct error err = { 0 };
-    auto_session struct cli_session session = { 0 };
     auto_json json_t *box = NULL;
-    if (cli_session_open(&session, words.items[0], &err) < 0 ||
-        redil_box_inspect(session.box, &box, &err) < 0)
+    if (redil_box_inspect(session.box, &box, &err) < 0)
         return cli_fail(&err);
     if (as_json)
         cli_print_json(box);

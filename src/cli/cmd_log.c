@@ -88,15 +88,13 @@ int cmd_verify(int argc, char **argv)
         "Checks a sandbox's log: every link of its hash chain, its end, and the stored output.",
         options, 1, 1
     };
-    auto_strv struct strv words = { 0 };
-    int status = cli_parse(&syntax, argc, argv, &words);
+    auto_session struct cli_session session = { 0 };
+    int status = cli_parse_and_open(&syntax, argc, argv, &session);
     if (status != CLI_PROCEED)
         return status;
     struct error err = { 0 };
-    auto_session struct cli_session session = { 0 };
     auto_json json_t *verdict = NULL;
-    if (cli_session_open(&session, words.items[0], &err) < 0 ||
-        redil_box_verify(session.box, &verdict, &err) < 0)
+    if (redil_box_verify(session.box, &verdict, &err) < 0)
         return cli_fail(&err);
     bool ok = json_get_bool(verdict, "ok");
     if (as_json)

@@ -27,15 +27,13 @@ int cmd_sync(int argc, char **argv)
         "checkout's\nstate its new base.",
         options, 1, 1
     };
-    auto_strv struct strv words = { 0 };
-    int status = cli_parse(&syntax, argc, argv, &words);
+    auto_session struct cli_session session = { 0 };
+    int status = cli_parse_and_open(&syntax, argc, argv, &session);
     if (status != CLI_PROCEED)
         return status;
     struct error err = { 0 };
-    auto_session struct cli_session session = { 0 };
     auto_json json_t *report = NULL;
-    if (cli_session_open(&session, words.items[0], &err) < 0 ||
-        redil_box_sync(session.box, &report, &err) < 0)
+    if (redil_box_sync(session.box, &report, &err) < 0)
         return cli_fail(&err);
     if (json)
         cli_print_json(report);

@@ -42,15 +42,13 @@ int cmd_test(int argc, char **argv)
     const struct cli_syntax syntax = { "test [OPTIONS] BOX",
                                        "Runs the tests that were declared for a sandbox.", options,
                                        1, 1 };
-    auto_strv struct strv words = { 0 };
-    int status = cli_parse(&syntax, argc, argv, &words);
+    auto_session struct cli_session session = { 0 };
+    int status = cli_parse_and_open(&syntax, argc, argv, &session);
     if (status != CLI_PROCEED)
         return status;
     struct error err = { 0 };
-    auto_session struct cli_session session = { 0 };
     auto_json json_t *tests = NULL;
-    if (cli_session_open(&session, words.items[0], &err) < 0 ||
-        (clean ? test_clean : redil_box_test)(session.box, &how, &tests, &err) < 0)
+    if ((clean ? test_clean : redil_box_test)(session.box, &how, &tests, &err) < 0)
         return cli_fail(&err);
     if (json_array_size(tests) == 0)
         return cli_refuse("sandbox %s has no tests; declare them when you create one, with "

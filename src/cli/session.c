@@ -17,3 +17,14 @@ void cli_session_done(struct cli_session *session)
     redil_box_free(take_ptr(&session->box));
     redil_free(take_ptr(&session->redil));
 }
+
+int cli_parse_and_open(const struct cli_syntax *syntax, int argc, char **argv,
+                       struct cli_session *session)
+{
+    auto_strv struct strv words = { 0 };
+    int status = cli_parse(syntax, argc, argv, &words);
+    struct error err = { 0 };
+    if (status == CLI_PROCEED && cli_session_open(session, words.items[0], &err) < 0)
+        return cli_fail(&err);
+    return status;
+}
