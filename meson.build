@@ -39,9 +39,14 @@ if get_option('fuzz')
 endif
 add_project_link_arguments('-Wl,-z,relro,-z,now,--gc-sections', language: 'c')
 
-jansson = dependency('jansson', version: '>= 2.14')
-nettle = dependency('nettle')
-yaml = dependency('yaml-0.1')
+# Loading libraries, and forking with them mapped, is a tenth of a start.
+static = get_option('static').allowed() and not sanitized
+foreach name : ['jansson', 'nettle', 'yaml']
+  static = static and cc.find_library(name, static: true, required: get_option('static')).found()
+endforeach
+jansson = dependency('jansson', version: '>= 2.14', static: static)
+nettle = dependency('nettle', static: static)
+yaml = dependency('yaml-0.1', static: static)
 threads = dependency('threads')
 
 includes = include_directories('src', 'include')
@@ -64,7 +69,15 @@ subdir('src/cli')
 
 # The programs are declared here so that they sit at the top of the build folder.
 
-executable('redil', cli_sources, dependencies: [client, keeper], install: true)
+executable(
+  'redil',
+  cli_sources,
+  dependencies: [client, keeper],
+  link_args: static ? ['-static-pie', '-Wl,--fatal-warnings'] : [],
+  pie: not static,
+  c_args: '-fPIE',
+  install: true,
+)
 
 # Static, so that it runs in any image; the sanitizers' runtimes can't be.
 executable(

@@ -45,6 +45,8 @@ struct redil_create {
     const struct policy_flags *policy;
     /* The sandbox stops when this handle is freed or its process dies. */
     bool tied;
+    /* Return while the sandbox is still being built. If that fails, the next call says so. */
+    bool early;
 };
 
 int redil_box_create(struct redil *redil, const struct redil_create *options,

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <pwd.h>
+#include <stdio.h>
 
 #include "base/error.h"
 #include "base/io.h"
@@ -11,14 +12,22 @@ enum {
     DATA_FILE_MAX_BYTES = 16 << 20
 };
 
+char *places_account_home(void)
+{
+    FILE *accounts = fopen("/etc/passwd", "re");
+    char *home = NULL;
+    for (const struct passwd *account; accounts && !home && (account = fgetpwent(accounts));)
+        if (account->pw_uid == geteuid() && account->pw_dir && account->pw_dir[0] == '/')
+            home = path_normalize(account->pw_dir);
+    if (accounts)
+        fclose(accounts);
+    return home;
+}
+
 char *places_home(void)
 {
     const char *home = getenv("HOME");
-    if (!home || home[0] != '/') {
-        const struct passwd *account = getpwuid(geteuid());
-        home = account ? account->pw_dir : NULL;
-    }
-    return home && home[0] == '/' ? path_normalize(home) : NULL;
+    return home && home[0] == '/' ? path_normalize(home) : places_account_home();
 }
 
 char *places_xdg(const char *variable, const char *fallback)

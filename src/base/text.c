@@ -74,6 +74,34 @@ void text_add_escaped(struct buf *out, const char *data, size_t len)
     }
 }
 
+static void add_code_point(struct buf *out, unsigned point)
+{
+    static const unsigned char leads[] = { 0x00, 0xc0, 0xe0, 0xf0 };
+    unsigned more = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
+    buf_add_char(out, (char)(leads[more] | point >> (6 * more)));
+    while (more--)
+        buf_add_char(out, (char)(0x80 | (point >> (6 * more) & 0x3f)));
+}
+
+/* Not iconv, which loads a module for this, and so fails in a static program. */
+bool text_add_utf16(struct buf *out, const char *data, size_t len)
+{
+    const unsigned char *bytes = (const unsigned char *)data;
+    size_t high = len > 0 && bytes[0] == 0xff;
+    unsigned first_half = 0;
+    for (size_t at = 2; at + 1 < len; at += 2) {
+        unsigned unit = (unsigned)bytes[at + high] << 8 | bytes[at + 1 - high];
+        if ((first_half != 0) != ((unit & 0xfc00) == 0xdc00))
+            return false;
+        if (first_half)
+            add_code_point(out, 0x10000 + ((first_half & 0x3ff) << 10 | (unit & 0x3ff)));
+        else if ((unit & 0xfc00) != 0xd800)
+            add_code_point(out, unit);
+        first_half = (unit & 0xfc00) == 0xd800 ? unit : 0;
+    }
+    return len % 2 == 0 && !first_half;
+}
+
 char *text_escape(const char *text)
 {
     struct buf out = { 0 };

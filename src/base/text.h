@@ -9,6 +9,8 @@
 bool text_is_utf8(const char *data, size_t len);
 /* Appends `data` with each byte that is not UTF-8 replaced by U+FFFD. */
 void text_add_utf8(struct buf *out, const char *data, size_t len);
+/* Appends UTF-16 that starts with its byte-order mark as UTF-8. False if it is malformed. */
+bool text_add_utf16(struct buf *out, const char *data, size_t len);
 /* Appends `data` with control characters (C0, C1, direction overrides) and stray bytes written
  * as escapes, so that a terminal shows it and obeys none of it. */
 void text_add_escaped(struct buf *out, const char *data, size_t len);

@@ -135,6 +135,8 @@ int cmd_run(int argc, char **argv)
     if (line.count == 0)
         return cli_refuse("name the command to run, as in: redil run -- make test");
     command.argv = strv_array(&line);
+    /* Whoever reads the id may count on the sandbox being up. */
+    creation.create.early = !creation.id_file;
     struct error err = { 0 };
     auto_session struct cli_session session = { 0 };
     if (creation_perform(&creation, &session, &err) < 0)

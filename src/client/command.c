@@ -83,17 +83,32 @@ static int add_captured(const struct redil_box *box, json_t *result, struct erro
     return 0;
 }
 
+static int submit(struct redil_box *box, json_t *request, bool tied, struct error *err)
+{
+    /* A keeper answers "use" before it starts anything, so without that answer nothing ran. */
+    if (!box->keeper && link_connect(box) == 0) {
+        link_send(box, "use", NULL);
+        link_send(box, "exec", json_incref(request));
+        int r = link_await(box, NULL, err);
+        if (r != -ECONNRESET)
+            return r;
+    }
+    int r = redil_box_start(box, tied, err);
+    if (r == 0)
+        link_send(box, "exec", json_incref(request));
+    return r;
+}
+
 static int execute(struct redil_box *box, const struct redil_command *command, bool is_test,
                    json_t **ret_result, struct error *err)
 {
     struct streams streams = choose_streams(command);
     auto_json json_t *request = json_pack("{s:b}", "test", is_test);
     int r = describe(box, command, &streams, request, err);
-    if (r < 0 || (r = redil_box_start(box, is_test, err)) < 0)
+    if (r < 0 || (r = submit(box, request, is_test, err)) < 0)
         return r;
     if (command->detach)
-        return link_ask(box, "exec", take_ptr(&request), ret_result, err);
-    link_send(box, "exec", take_ptr(&request));
+        return link_await(box, ret_result, err);
     auto_json json_t *result = NULL;
     if ((r = stream_run(box, &streams, &result, err)) < 0 ||
         (command->capture && (r = add_captured(box, result, err)) < 0))

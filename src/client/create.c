@@ -18,8 +18,11 @@ static int launch(struct redil *redil, json_t *request, struct redil_box **ret_b
         return r;
     }
     box->tied = json_get_bool(request, "tied");
-    if ((r = box_open(&redil->store, json_get_str(reply, "id"), &box->box, err)) < 0)
-        return r;
+    if ((r = box_open(&redil->store, json_get_str(reply, "id"), &box->box, err)) < 0) {
+        /* After an early reply it may have failed and gone already; the keeper knows why. */
+        int cause = link_ask(box, "status", NULL, NULL, err);
+        return cause < 0 ? cause : r;
+    }
     box->label = box_label(&box->box);
     *ret_box = take_ptr(&box);
     return 0;
@@ -77,7 +80,7 @@ int redil_box_create(struct redil *redil, const struct redil_create *options,
     if ((r = policy_load(&sources, &policy, err)) < 0)
         return r;
     auto_json json_t *request = json_pack(
-        "{s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:b, s:b, s:b, s:b}", "policy",
+        "{s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:b, s:b, s:b, s:b, s:b}", "policy",
         policy_to_json(&policy), "name", json_bytes(options->name), "origin", json_bytes(folder),
         "workspace", json_bytes(is_remote ? options->workspace : checkout), "ref",
         json_bytes(options->ref), "task", json_bytes(options->task), "project",
@@ -85,7 +88,7 @@ int redil_box_create(struct redil *redil, const struct redil_create *options,
         json_bytes_list(options->labels ? options->labels : &(struct strv){ 0 }), "backend",
         json_bytes(options->backend), "template", json_bytes(options->template_name),
         "has_workspace", !options->no_workspace, "pinned", options->pinned, "read_only",
-        options->read_only, "tied", options->tied);
+        options->read_only, "tied", options->tied, "early", options->tied && options->early);
     return launch(redil, request, ret_box, err);
 }
 

@@ -119,6 +119,11 @@ int link_ask(struct redil_box *box, const char *action, json_t *fields, json_t *
              struct error *err)
 {
     link_send(box, action, fields);
+    return link_await(box, ret_reply, err);
+}
+
+int link_await(struct redil_box *box, json_t **ret_reply, struct error *err)
+{
     for (struct frame frame; channel_receive(box->keeper, &frame);) {
         int r = link_take(box, &frame, ret_reply, err);
         if (r != 0)

@@ -27,7 +27,9 @@ int link_take(struct redil_box *box, const struct frame *frame, json_t **ret_rep
               struct error *err);
 /* -ECONNRESET, with the connection closed. */
 int link_lost(struct redil_box *box, struct error *err);
-/* Sends a request and waits for its reply. `ret_reply` may be NULL. */
+/* Waits for the next reply. `ret_reply` may be NULL. */
+int link_await(struct redil_box *box, json_t **ret_reply, struct error *err);
+/* Sends a request and waits for its reply. */
 int link_ask(struct redil_box *box, const char *action, json_t *fields, json_t **ret_reply,
              struct error *err);
 /* Waits a little before another try, or fails once `since_ms` is too long ago. */

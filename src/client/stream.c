@@ -155,9 +155,13 @@ static int handle_frame(struct session *session, const struct frame *frame, json
         follow_suspension(session);
     else if (frame->type == MSG_WANTS_KEYS)
         lend_keys(session);
-    else if (frame->type == MSG_NOTICE)
+    bool interrupts = frame->type == MSG_NOTICE && session->terminal.is_raw;
+    if (interrupts)
         terminal_give_back(&session->terminal);
-    return link_take(session->box, frame, ret_result, err);
+    int r = link_take(session->box, frame, ret_result, err);
+    if (interrupts)
+        terminal_take(&session->terminal);
+    return r;
 }
 
 static int carry(struct session *session, int signal_fd, json_t **ret_result, struct error *err)

@@ -83,13 +83,10 @@ static int open_sandbox(struct keeper *keeper, struct client *client, struct err
     keeper->owner_created = strcmp(json_get_str(request, "do"), "create") == 0;
     keeper->owner = json_get_bool(request, "tied") ? client : NULL;
     r = keeper->owner_created ? opening_create(keeper, client, request, err)
-                              : opening_start(keeper, request, err);
-    if (r < 0)
-        return r;
-    disk_begin(keeper);
-    auto_json json_t *reply = json_pack("{s:s}", "id", keeper->box.id);
-    client_reply(client, reply);
-    return 0;
+                              : opening_start(keeper, client, request, err);
+    if (r == 0)
+        disk_begin(keeper);
+    return r;
 }
 
 static void hear_init(struct keeper *keeper)

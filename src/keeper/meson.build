@@ -4,6 +4,7 @@ keeper_sources = files(
   'clients.c',
   'command.c',
   'disk.c',
+  'glance.c',
   'main.c',
   'opening.c',
   'outcome.c',

@@ -147,6 +147,7 @@ static void log_creation(struct keeper *keeper, const json_t *policy)
                   digest_value(policy, "\n"), "backend", meta->backend, "controls",
                   controls_to_json(&meta->controls), "id_map", idmap_to_json(&meta->idmap),
                   "labels", labels_to_json(&meta->labels), "redil", REDIL_VERSION);
+    json_set_texts(fields, "unpinned", strv_array(&keeper->workspace.shared));
     audit_add(&keeper->log, "sandbox.create", 0, fields);
 }
 
@@ -161,17 +162,29 @@ static int publish(struct keeper *keeper, const json_t *policy, struct error *er
     return r < 0 ? r : box_publish(&keeper->box, err);
 }
 
-static int raise_new(struct keeper *keeper, const json_t *policy, struct error *err)
+static void announce(const struct keeper *keeper, struct client *client)
+{
+    auto_json json_t *reply = json_pack("{s:s}", "id", keeper->box.id);
+    client_reply(client, reply);
+    channel_flush(client->channel);
+}
+
+static int raise_new(struct keeper *keeper, struct client *client, const json_t *request,
+                     struct error *err)
 {
     int r = boundary_start(keeper, err);
-    /* The files are written while the back end builds the sandbox. */
-    if (r == 0)
-        r = keeper->listen_fd < 0 ? publish(keeper, policy, err)
-                                  : box_save_meta(&keeper->box, false, err);
+    if (r < 0)
+        return r;
+    /* The files are written, and the client's next request made, while the back end works. */
+    if (keeper->listen_fd >= 0)
+        r = box_save_meta(&keeper->box, false, err);
+    else if ((r = publish(keeper, json_object_get(request, "policy"), err)) == 0 &&
+             json_get_bool(request, "early"))
+        announce(keeper, client);
     return r < 0 ? r : boundary_await(keeper, err);
 }
 
-static int raise_on_copy(struct keeper *keeper, struct client *client, const json_t *policy,
+static int raise_on_copy(struct keeper *keeper, struct client *client, const json_t *request,
                          struct error *err)
 {
     auto_free char *notice =
@@ -179,7 +192,7 @@ static int raise_on_copy(struct keeper *keeper, struct client *client, const jso
     boundary_destroy(keeper);
     int r = make_workspace(keeper, client, convert_workspace, NULL, err);
     if (r < 0 || (r = boundary_prepare(keeper, err)) < 0 ||
-        (r = raise_new(keeper, policy, err)) < 0)
+        (r = raise_new(keeper, client, request, err)) < 0)
         return r;
     client_notice(client, notice);
     return 0;
@@ -188,16 +201,17 @@ static int raise_on_copy(struct keeper *keeper, struct client *client, const jso
 static int create(struct keeper *keeper, struct client *client, const json_t *request,
                   struct error *err)
 {
-    const json_t *policy = json_object_get(request, "policy");
     int r = describe(keeper, client, request, err);
     if (r == 0 && keeper->box.meta.has_workspace)
         r = make_workspace(keeper, client, build_workspace, request, err);
     if (r < 0)
         return r;
     keeper->watch.allowed_bytes = keeper->policy.limits.value[LIMIT_DISK];
-    r = raise_new(keeper, policy, err);
+    r = raise_new(keeper, client, request, err);
     if (r < 0 && keeper->instance && keeper->instance->overlay_failed)
-        r = raise_on_copy(keeper, client, policy, err);
+        r = raise_on_copy(keeper, client, request, err);
+    if (r == 0 && !json_get_bool(request, "early"))
+        announce(keeper, client);
     return r;
 }
 
@@ -260,7 +274,8 @@ static int raise_again(struct keeper *keeper, struct error *err)
     return audit_flush(&keeper->log, err);
 }
 
-int opening_start(struct keeper *keeper, const json_t *request, struct error *err)
+int opening_start(struct keeper *keeper, struct client *client, const json_t *request,
+                  struct error *err)
 {
     int r = load(keeper, json_get_str(request, "id"), err);
     if (r == 0 && (r = raise_again(keeper, err)) < 0) {
@@ -269,5 +284,7 @@ int opening_start(struct keeper *keeper, const json_t *request, struct error *er
     }
     if (r < 0)
         fd_close(&keeper->lock_fd);
+    else
+        announce(keeper, client);
     return r;
 }

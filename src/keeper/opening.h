@@ -1,4 +1,5 @@
-/* opening.h - a keeper's first request, which leaves it with a running sandbox or with nothing. */
+/* opening.h - a keeper's first request, which leaves it with a running sandbox or with nothing.
+ * Success is answered here, and failure by the caller. */
 #pragma once
 
 #include "keeper/state.h"
@@ -6,4 +7,5 @@
 int opening_create(struct keeper *keeper, struct client *client, const json_t *request,
                    struct error *err);
 /* -EWOULDBLOCK if another process has the sandbox's lock. */
-int opening_start(struct keeper *keeper, const json_t *request, struct error *err);
+int opening_start(struct keeper *keeper, struct client *client, const json_t *request,
+                  struct error *err);

@@ -119,8 +119,9 @@ struct keeper {
     bool has_run;
 
     struct chore survey;
-    json_t *changes; /* the counts and tree of the last survey */
-    bool unsurveyed; /* something may have run since that began */
+    json_t *changes;      /* the counts and tree of the last survey */
+    struct digest glance; /* of the writable layer, from just before that began */
+    bool unsurveyed;      /* something may have run since that began */
     struct watch watch;
     enum cause ending;
 };

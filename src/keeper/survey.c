@@ -8,6 +8,7 @@
 #include "keeper/clients.h"
 #include "keeper/command.h"
 #include "keeper/disk.h"
+#include "keeper/glance.h"
 #include "workspace/changes.h"
 
 struct wanted {
@@ -123,7 +124,10 @@ void survey_finish(struct keeper *keeper)
 static void begin(struct keeper *keeper, struct wanted wanted)
 {
     struct error err;
-    if ((keeper->box.meta.has_workspace || wanted.disk) &&
+    struct digest glance = glance_take(keeper);
+    bool is_same = keeper->changes && *glance.hex && strcmp(glance.hex, keeper->glance.hex) == 0;
+    keeper->glance = glance;
+    if (((keeper->box.meta.has_workspace && (wanted.exact || !is_same)) || wanted.disk) &&
         chore_start(&keeper->survey, keeper, look, &wanted, &err) < 0)
         log_failure(keeper, &err);
     if (!keeper->survey.pid)

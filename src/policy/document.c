@@ -1,6 +1,5 @@
 #include "policy/document.h"
 
-#include <iconv.h>
 #include <stdint.h>
 #include <string.h>
 #include <yaml.h>
@@ -45,17 +44,7 @@ int document_decode(const char *file, const struct buf *bytes, struct buf *out, 
         buf_add(out, data + mark, bytes->len - mark);
         return 0;
     }
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    char *from = bytes->data;
-    size_t from_left = bytes->len;
-    size_t to_left = 2 * bytes->len;
-    char *to = buf_reserve(out, to_left);
-    if ((intptr_t)converter != -1) {
-        iconv(converter, &from, &from_left, &to, &to_left);
-        iconv_close(converter);
-    }
-    buf_commit(out, 2 * bytes->len - to_left);
-    if (from_left == 0)
+    if (text_add_utf16(out, data, bytes->len))
         return 0;
     int r = error_set(err, EINVAL, "%s: starts as UTF-16 text but can't be read as such", file);
     error_hint(err, "save it as UTF-8");

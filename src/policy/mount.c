@@ -1,5 +1,4 @@
 /* Mounts: an entry's text is the source, and its name the destination. */
-#include <pwd.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -12,8 +11,8 @@ static char *home_for(const struct origin *origin)
     if (origin->layer != LAYER_CEILING)
         return places_home();
     /* No environment variable may move the ceiling. */
-    const struct passwd *account = getpwuid(geteuid());
-    return account ? realpath(account->pw_dir, NULL) : NULL;
+    auto_free char *home = places_account_home();
+    return home ? realpath(home, NULL) : NULL;
 }
 
 static int make_absolute(const char *path, const struct origin *origin, char **ret_path,

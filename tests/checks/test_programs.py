@@ -15,7 +15,7 @@ def libraries(program):
 
 
 def test_redil_links_only_the_start_path_libraries():
-    assert {"libc"} <= libraries(BUILD / "redil") <= START_PATH_LIBRARIES
+    assert libraries(BUILD / "redil") <= START_PATH_LIBRARIES
 
 
 def test_init_is_static():

@@ -56,6 +56,15 @@ def test_each_command_gets_its_own_changes(user_host):
         (1, "a", "add"), (3, "a", "delete"), (3, "b", "add")]
 
 
+def test_a_change_that_keeps_size_and_time_is_logged(host):
+    host.repo()
+    box = host.create()
+    for script in ("mkdir d; echo 1 > d/f; touch -d @1 d/f d; sleep 0.05", "true", "true",
+                   "echo 2 > d/f; touch -d @1 d/f d; sleep 0.05"):
+        host.exec(box, script)
+    assert [event["command"] for event in host.events(box, "file.change")] == [1, 4]
+
+
 def test_the_timeline_escapes_what_the_agent_wrote(user_host):
     user_host.repo()
     user_host.run("printf '\\033[2Jhidden\\n'; touch \"$(printf 'a\\033b\\nc')\"; : \x1b")

@@ -80,9 +80,26 @@ static void suggests_only_near_words(void **state)
     assert_null(text_closest(long_word, words));
 }
 
+static void utf16_is_read_in_both_orders(void **state)
+{
+    (void)state;
+    auto_buf struct buf out = { 0 };
+    assert_true(text_add_utf16(&out,
+                               "\xff\xfe"
+                               "A\0\xe9\0\xac\x20\x3d\xd8\x11\xdc",
+                               12));
+    assert_true(text_add_utf16(&out, "\xfe\xff\0A\xd8\x3d\xdc\x11", 8));
+    assert_string_equal(buf_str(&out), "A\u00e9\u20ac\U0001f411A\U0001f411");
+    assert_false(text_add_utf16(&out, "\xfe\xff\xd8\x3d", 4));
+    assert_false(text_add_utf16(&out, "\xfe\xff\xdc\x11", 4));
+    assert_false(text_add_utf16(&out, "\xfe\xff\xd8\x3d\0A", 6));
+    assert_false(text_add_utf16(&out, "\xfe\xff\0", 3));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(utf16_is_read_in_both_orders),
         cmocka_unit_test(tells_utf8),
         cmocka_unit_test(replaces_stray_bytes),
         cmocka_unit_test(escapes_what_a_terminal_would_obey),
