@@ -28,13 +28,28 @@ void clock_sleep_ms(unsigned ms)
     nanosleep(&(struct timespec){ ms / 1000, (long)(ms % 1000) * 1000000 }, NULL);
 }
 
+static unsigned days_in_year(unsigned year)
+{
+    return year % 4 == 0 && (year % 100 != 0 || year % 400 == 0) ? 366 : 365;
+}
+
+/* gmtime would read the time zone first, and bring a tenth of the static libc with it. */
 struct clock_text clock_format(uint64_t wall_ms)
 {
+    static const uint64_t last_ms = 253402300799999; /* of the year 9999 */
+    wall_ms = MIN_OF(wall_ms, last_ms);
+    unsigned day = (unsigned)(wall_ms / 86400000);
+    unsigned ms = (unsigned)(wall_ms % 86400000);
+    unsigned year = 1970;
+    while (day >= days_in_year(year))
+        day -= days_in_year(year++);
+    const unsigned lengths[] = { 31, days_in_year(year) - 337, 31, 30, 31, 30, 31, 31, 30, 31, 30 };
+    unsigned month = 0;
+    while (month < ARRAY_LEN(lengths) && day >= lengths[month])
+        day -= lengths[month++];
     struct clock_text out;
-    struct tm parts;
-    gmtime_r(&(time_t){ (time_t)(wall_ms / 1000) }, &parts);
-    size_t len = strftime(out.text, sizeof(out.text), "%Y-%m-%dT%H:%M:%S", &parts);
-    snprintf(out.text + len, sizeof(out.text) - len, ".%03uZ", (unsigned)(wall_ms % 1000));
+    snprintf(out.text, sizeof(out.text), "%04u-%02u-%02uT%02u:%02u:%02u.%03uZ", year, month + 1,
+             day + 1, ms / 3600000, ms / 60000 % 60, ms / 1000 % 60, ms % 1000);
     return out;
 }
 

@@ -202,7 +202,8 @@ static void feed_input(struct init *init, struct job *job, short events)
 
 static size_t relay_output(struct init *init, struct job *job, int stream)
 {
-    char chunk[STREAM_CHUNK_BYTES];
+    /* On the stack, its guard probes would make every page of it resident. */
+    static char chunk[STREAM_CHUNK_BYTES];
     ssize_t got = read(job->output_fds[stream], chunk, sizeof(chunk));
     if (got <= 0) {
         if (got == 0 || (errno != EAGAIN && errno != EINTR))

@@ -147,20 +147,44 @@ static int make_file(int parent_fd, const char *name, const char *text)
     return fd < 0 ? fd : fd_write_all(fd, text, strlen(text));
 }
 
+/* Siblings come in runs, so the last entry's folder is kept open. */
+struct place {
+    int root_fd;
+    char *path;
+    int fd;
+};
+
+static void place_done(struct place *place)
+{
+    free(place->path);
+    fd_close(&place->fd);
+}
+
+/* The result is borrowed. A mount at the same path as that folder would have come before it. */
+static int enter_parent(struct place *place, const char *path)
+{
+    auto_free char *parent = path_parent(path);
+    if (place->fd < 0 || strcmp(parent, place->path) != 0) {
+        place_done(place);
+        place->fd = mkdir_beneath(place->root_fd, parent + 1, 0755);
+        place->path = take_ptr(&parent);
+    }
+    return place->fd;
+}
+
 /* Leaves the entry's own mount, if it has one, in *ret_mount_fd. */
-static int lay_entry(int root_fd, const struct entry *entry, struct source *source, size_t index,
-                     int *ret_mount_fd)
+static int lay_entry(struct place *place, const struct entry *entry, struct source *source,
+                     size_t index, int *ret_mount_fd)
 {
     bool is_bind = entry->kind == ENTRY_BIND || entry->kind == ENTRY_DEVICE;
     if ((is_bind || entry->kind == ENTRY_OVERLAY) && source->count == 0)
         return 0;
     if (entry->kind == ENTRY_MASK) {
-        auto_close int fd = open_beneath(root_fd, entry->to + 1, O_PATH | O_DIRECTORY, 0);
+        auto_close int fd = open_beneath(place->root_fd, entry->to + 1, O_PATH | O_DIRECTORY, 0);
         if (fd == -ENOENT || fd == -EACCES)
             return 0;
     }
-    auto_free char *parent = path_parent(entry->to);
-    auto_close int parent_fd = mkdir_beneath(root_fd, parent + 1, 0755);
+    int parent_fd = enter_parent(place, entry->to);
     const char *name = path_name(entry->to);
     if (parent_fd < 0)
         return parent_fd;
@@ -204,10 +228,11 @@ static int lay_entries(int root_fd, const struct plan *plan, struct sources *sou
 {
     auto_cleanup(sources_done) struct sources unsealed = { xcalloc(1, sizeof(struct source)), 1,
                                                            0 };
+    auto_cleanup(place_done) struct place place = { root_fd, NULL, -EBADF };
     for (size_t i = 0; i < plan->entry_count; i++) {
         const struct entry *entry = &plan->entries[i];
         auto_close int mount_fd = -EBADF;
-        int r = lay_entry(root_fd, entry, &sources->items[i], i, &mount_fd);
+        int r = lay_entry(&place, entry, &sources->items[i], i, &mount_fd);
         if (r < 0) {
             sources->failed_entry = i;
             return explain_failure(entry, r, err);

@@ -1,10 +1,10 @@
 /* The host template's view: {home, home_alias, user, shown, links, caches, env}. */
 #include <dirent.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <string.h>
 
 #include "base/error.h"
+#include "base/glob.h"
 #include "base/io.h"
 #include "base/path.h"
 #include "base/places.h"
@@ -98,7 +98,7 @@ static bool matches_any(const struct strv *patterns, const char *name)
 {
     for (size_t i = 0; i < patterns->count; i++) {
         const char *pattern = patterns->items[i];
-        if ((pattern[0] == name[0] || pattern[0] == '*') && fnmatch(pattern, name, 0) == 0)
+        if ((pattern[0] == name[0] || pattern[0] == '*') && glob_match(pattern, name))
             return true;
     }
     return false;

@@ -79,9 +79,12 @@ static void apply_item(struct toolchains *toolchains, const char *folder, const 
         strv_add_owned(&toolchains->env, xasprintf("%s=%s", name, real));
 }
 
-static void apply_rules(struct toolchains *toolchains, const char *folder)
+static void apply_rules(struct toolchains *toolchains, const char *folder, bool is_visible)
 {
     for (size_t i = 0; i < toolchains->rules.count; i++) {
+        /* Around a folder that is inside already, only HOME and variables are left to add. */
+        if (is_visible && !strpbrk(toolchains->rules.items[i], "~="))
+            continue;
         auto_strv struct strv words = { 0 };
         strv_split(&words, toolchains->rules.items[i], " \t");
         auto_free char *marker = words.count ? path_join(folder, words.items[0]) : NULL;
@@ -131,11 +134,11 @@ static char *admit(struct toolchains *toolchains, const char *written)
         return NULL;
     if (is_beneath_any(folder, &toolchains->visible)) {
         /* The system's rustup, or a virtual environment in the workspace, leans on HOME too. */
-        apply_rules(toolchains, folder);
+        apply_rules(toolchains, folder, true);
         return is_beneath_any(written, &toolchains->visible) ? xstrdup(written) : take_ptr(&folder);
     }
     if (holds_programs(folder)) {
-        apply_rules(toolchains, folder);
+        apply_rules(toolchains, folder, false);
         if (show(toolchains, folder) && is_users_own(toolchains, folder))
             show_linked_programs(toolchains, folder);
     }

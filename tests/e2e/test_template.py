@@ -92,6 +92,12 @@ def test_a_mount_can_be_added_to_a_system_folder(host):
     assert sorted(listed[2:]) == sorted([*host.sh("ls /usr/local/bin").split(), "new-tool"])
 
 
+def test_hundreds_of_mounts(host):
+    flags = [f"--mount={host.write(host.top / f'files/{n}', f'{n} ')}:/m/{'x' * 200}/{n:03}"
+             for n in range(300)]
+    assert host.run("cat /m/*/*", BARE, *flags).stdout.split() == [str(n) for n in range(300)]
+
+
 def test_a_planted_link_does_not_redirect_a_mount(host):
     data = host.write(host.top / "data/file", "x").parent
     canary = host.write(host.top / "private/canary", "x").parent

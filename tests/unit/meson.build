@@ -7,6 +7,7 @@ endif
 unit_tests = {
   'archive': wire,
   'cgroup_home': isolate,
+  'clock': base,
   'glob': base,
   'json': base,
   'path': base,
