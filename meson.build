@@ -69,13 +69,16 @@ subdir('src/cli')
 
 # The programs are declared here so that they sit at the top of the build folder.
 
+# Meson's own `pie` would add -pie, which overrides -static-pie.
+static_pie_args = ['-fPIC']
+
 executable(
   'redil',
   cli_sources,
   dependencies: [client, keeper],
   link_args: static ? ['-static-pie', '-Wl,--fatal-warnings'] : [],
   pie: not static,
-  c_args: '-fPIE',
+  c_args: static_pie_args,
   install: true,
 )
 
@@ -86,7 +89,7 @@ executable(
   include_directories: includes,
   link_args: sanitized ? [] : ['-static-pie'],
   pie: sanitized,
-  c_args: '-fPIE',
+  c_args: static_pie_args,
   install: true,
   install_dir: helper_dir,
 )

@@ -1,12 +1,14 @@
+fs = import('fs')
+
 # Copied beside the built programs too, so that a build tree works wherever it is moved.
 foreach name : [
   'held-paths.txt',
   'host-template.txt',
 ]
-  configure_file(input: name, output: name, copy: true)
+  fs.copyfile(name)
   install_data(name, install_dir: 'share' / 'redil')
 endforeach
 
 apparmor_profile = files('../packaging/apparmor/redil')
-configure_file(input: apparmor_profile, output: 'apparmor-profile', copy: true)
+fs.copyfile(apparmor_profile[0], 'apparmor-profile')
 install_data(apparmor_profile, rename: 'apparmor-profile', install_dir: 'share' / 'redil')

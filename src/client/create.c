@@ -73,12 +73,16 @@ int redil_box_create(struct redil *redil, const struct redil_create *options,
         return r;
     bool is_remote = options->workspace && checkout_is_url(options->workspace);
     const char *checkout = is_remote || options->no_workspace ? NULL : folder;
+    auto_strv struct strv notices = { 0 };
     struct policy_sources sources = { checkout, redil->store.fd,
                                       options->policy ? options->policy
-                                                      : &(struct policy_flags){ 0 } };
+                                                      : &(struct policy_flags){ 0 },
+                                      &notices };
     auto_policy struct policy policy = { 0 };
     if ((r = policy_load(&sources, &policy, err)) < 0)
         return r;
+    for (size_t i = 0; i < notices.count; i++)
+        redil_notice(redil, notices.items[i]);
     auto_json json_t *request = json_pack(
         "{s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:b, s:b, s:b, s:b, s:b}", "policy",
         policy_to_json(&policy), "name", json_bytes(options->name), "origin", json_bytes(folder),

@@ -25,7 +25,7 @@ __attribute__((noreturn)) static void fail(int news_fd, enum start_step step)
     _exit(STATUS_FAILED);
 }
 
-static bool lower_limit(int resource, uint64_t value)
+static bool lower_limit(unsigned resource, uint64_t value)
 {
     struct rlimit limit;
     if (getrlimit(resource, &limit) < 0)

@@ -13,7 +13,7 @@ enum {
     JAIL_CPU_SECONDS = 1800
 };
 
-static void lower_limit(int resource, rlim_t value)
+static void lower_limit(unsigned resource, rlim_t value)
 {
     struct rlimit limit;
     if (getrlimit(resource, &limit) == 0 && limit.rlim_max > value)

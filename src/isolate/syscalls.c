@@ -121,10 +121,14 @@ struct sock_fprog syscalls_filter(bool hold_renames)
     return (struct sock_fprog){ count, (void *)buf_take(&program) };
 }
 
+static void program_done(struct sock_fprog *program)
+{
+    free(program->filter);
+}
+
 int syscalls_confine(int *ret_listener_fd, struct error *err)
 {
-    struct sock_fprog program = syscalls_filter(ret_listener_fd != NULL);
-    auto_free void *steps = program.filter;
+    auto_cleanup(program_done) struct sock_fprog program = syscalls_filter(ret_listener_fd != NULL);
     /* Before 5.16 a filter would also switch on speculation barriers that slow every build. */
     unsigned long flags = SECCOMP_FILTER_FLAG_SPEC_ALLOW;
     unsigned long killable = ret_listener_fd ? SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV : 0;

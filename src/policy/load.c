@@ -77,9 +77,17 @@ int policy_load(const struct policy_sources *sources, struct policy *ret_policy,
 {
     auto_settings struct settings settings = { 0 };
     int r = settings_load(sources, &settings, err);
-    if (r == 0)
-        settings_to_policy(&settings, ret_policy);
-    return r;
+    if (r < 0)
+        return r;
+    for (unsigned limit = 0; sources->notices && limit < LIMIT_COUNT; limit++) {
+        const struct entry *entry = &settings.of[KEY_LIMITS + limit].entries[0];
+        if (entry->note)
+            strv_add_owned(sources->notices,
+                           xasprintf("this host's policy lowers '%s' to %s (%s)",
+                                     limit_names[limit], entry->text, entry->note));
+    }
+    settings_to_policy(&settings, ret_policy);
+    return 0;
 }
 
 int policy_check(const char *path, struct error *err)

@@ -60,6 +60,7 @@ struct policy_sources {
     const char *checkout; /* whose redil.yaml applies, with links resolved; NULL for none */
     int store_fd;         /* the state folder, which records what `redil trust` accepted */
     const struct policy_flags *flags;
+    struct strv *notices; /* if set, gains a line for each limit that the ceiling lowered */
 };
 
 /* Reads and merges every layer. On failure *ret_policy is left alone. */

@@ -192,15 +192,6 @@ def test_new_calls_give_enosys_and_namespaces_are_refused(host):
     assert outside[1] == "EINVAL" and outside[4] != "EPERM"
 
 
-def test_landlock_stands_behind_the_mounts(host):
-    box = host.create(BARE)
-    if host.json("inspect", "--json", box)["controls"]["landlock"] != "enforced":
-        pytest.skip("this kernel has no Landlock")
-    # /proc is mounted writable, and only Landlock refuses to create there with EACCES.
-    script = "mkdir /dev/pts/x 2>&1 || true"
-    assert "Permission denied" in host.exec(box, script).stdout
-
-
 def test_debuggers_work(user_host):
     done = user_host.run("strace -e trace=execve /bin/true; gdb -q -batch -ex run /bin/true", BARE)
     assert "execve" in done.stderr and "exited normally" in done.stdout

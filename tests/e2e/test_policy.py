@@ -224,6 +224,8 @@ def test_the_ceiling_lowers_limits_and_imposes_its_lists(user_host):
     assert (policy["workspace"]["hide"], policy["workspace"]["history"]) == (["**/*.pem"], "none")
     assert policy["env"] == {"A": "ceiling"}
     assert "asked for 2G" in under_ceiling(user_host, ceiling, "policy", "show", *flags).stdout
+    done = under_ceiling(user_host, ceiling, "run", "--no-workspace", *flags, "--", "true")
+    assert "lowers 'memory' to 1G" in done.stderr and "disk" not in done.stderr
 
 
 def test_the_ceiling_binds_a_run(host):

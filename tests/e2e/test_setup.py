@@ -36,6 +36,7 @@ STEPS = {
     "landlock_restrict_self": "Landlock",
     "seccomp": "seccomp",
     "bind": "keeper's socket",
+    "signalfd4": "redil-init",
     "setpgid": "streams",
 }
 

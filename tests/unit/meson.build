@@ -10,6 +10,7 @@ unit_tests = {
   'clock': base,
   'glob': base,
   'json': base,
+  'landlock': isolate,
   'path': base,
   'policy': policy,
   'syscalls': isolate,
