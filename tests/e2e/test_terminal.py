@@ -41,10 +41,23 @@ def expect_status(shell, status):
     shell.expect_exact(PROMPT)
 
 
-def test_resize_suspend_resume_and_interrupt(shell):
+# It starts no child: a shell that Ctrl-Z catches inside vfork hangs, in a sandbox or not.
+FULL_SCREEN = """
+import os, signal
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+awaited = {signal.SIGWINCH, signal.SIGCONT}
+signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+while True:
+    print(*reversed(os.get_terminal_size()))
+    if signal.sigwait(awaited) == signal.SIGCONT:
+        print("back")
+"""
+
+
+def test_resize_suspend_resume_and_interrupt(shell, host):
     before = modes(shell)
-    shell.sendline("""redil exec b -- sh -c 'trap "stty size" WINCH; trap "echo back" CONT;"""
-                   """ stty size; while :; do sleep 0.05; done'""")
+    host.redil("cp", str(host.write(host.top / "program", FULL_SCREEN)), "b:")
+    shell.sendline("redil exec b -- python3 program")
     shell.expect_exact("24 80")
     assert modes(shell) != before
     shell.setwinsize(30, 100)
