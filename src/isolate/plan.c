@@ -73,12 +73,23 @@ int plan_add_init(struct plan *plan, struct error *err)
     return 0;
 }
 
-static const struct entry *find_enclosing(const struct plan *plan, const char *to)
+/* The entry that would hold `path` if nothing were at that path itself. */
+static const struct entry *find_enclosing(const struct plan *plan, const char *path)
 {
-    for (size_t i = plan->entry_count; i-- > 0;)
-        if (path_beneath(to, plan->entries[i].to))
+    for (size_t i = plan->entry_count; i-- > 0;) {
+        const char *rest = path_beneath(path, plan->entries[i].to);
+        if (rest && *rest)
             return &plan->entries[i];
+    }
     return NULL;
+}
+
+static bool is_taken(const struct plan *plan, const char *path)
+{
+    for (size_t i = 0; i < plan->entry_count; i++)
+        if (strcmp(plan->entries[i].to, path) == 0)
+            return true;
+    return false;
 }
 
 void plan_make_room(struct plan *plan, const char *to)
@@ -99,6 +110,9 @@ void plan_make_room(struct plan *plan, const char *to)
     plan_add(plan, ENTRY_MASK, folder, NULL);
     for (size_t i = 0; i < names.count; i++) {
         auto_free char *path = path_join(folder, names.items[i]);
+        /* What is there covers the host's, and may be hiding it: HOME, or the checkout. */
+        if (is_taken(plan, path))
+            continue;
         auto_free char *target = NULL;
         if (link_read_at(AT_FDCWD, path, &target) == 0)
             plan_add(plan, ENTRY_LINK, path, target);

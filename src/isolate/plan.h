@@ -66,7 +66,8 @@ void plan_add_devices(struct plan *plan);
  * /proc/self/exe still can't alter the host's copy. */
 int plan_add_init(struct plan *plan, struct error *err);
 /* Nothing can be created in a read-only bind. If `to` would be new in one, this rebuilds the folder
- * around it from that folder's entries, so that an entry can be added at `to`. */
+ * around it from that folder's entries, to give the entry at `to` a place. Call it once every
+ * other entry is known. */
 void plan_make_room(struct plan *plan, const char *to);
 /* Masks the host folder `path` wherever the entries so far would show it. */
 void plan_conceal(struct plan *plan, const char *path);

@@ -213,7 +213,9 @@ static int explain_failure(const struct entry *entry, int r, struct error *err)
                         "if the agent put it there, take its work with 'redil apply' and start a "
                         "new sandbox");
     else if (r == -EROFS)
-        error_hint(err, "that path lies in a read-only folder; choose another place for it");
+        error_hint(err,
+                   "that path would be new in a read-only folder that is a mount of yours, or "
+                   "holds too much to rebuild; choose another, such as /usr/local/bin or /opt");
     return r;
 }
 

@@ -63,7 +63,6 @@ static int add_mount(const struct keeper *keeper, const struct policy_mount *mou
     if (problem)
         return error_set(err, EINVAL, "'%s' can't be mounted at %s: %s", mount->from, mount->to,
                          problem);
-    plan_make_room(plan, mount->to);
     /* A read-only bind would still let a socket in the folder be reached. */
     struct entry *entry = S_ISDIR(st.st_mode) ? plan_add(plan, ENTRY_OVERLAY, mount->to, NULL)
                                               : plan_add(plan, ENTRY_BIND, mount->to, from);
@@ -81,9 +80,11 @@ static int make_plan(const struct keeper *keeper, struct plan *plan, struct erro
     for (size_t i = 0; i < keeper->policy.mount_count; i++)
         if ((r = add_mount(keeper, &keeper->policy.mounts[i], plan, err)) < 0)
             return r;
-    plan_conceal(plan, keeper->store.path);
     if (keeper->box.meta.has_workspace)
         add_workspace(&keeper->workspace, plan);
+    for (size_t i = 0; i < keeper->policy.mount_count; i++)
+        plan_make_room(plan, keeper->policy.mounts[i].to);
+    plan_conceal(plan, keeper->store.path);
     template_finish(plan);
     return keeper->box.meta.has_workspace ? workspace_prepare_mount(&keeper->workspace, err) : 0;
 }

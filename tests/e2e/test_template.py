@@ -1,5 +1,8 @@
 """The host template: toolchains under HOME, --mount and --cache."""
 
+import os
+import subprocess
+
 import pytest
 
 from harness import snapshot
@@ -90,6 +93,27 @@ def test_a_mount_can_be_added_to_a_system_folder(host):
     listed = host.run(script, BARE, *flags).stdout.split()
     assert listed[:2] == ["ran", "ran"]
     assert sorted(listed[2:]) == sorted([*host.sh("ls /usr/local/bin").split(), "new-tool"])
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="putting files in a private /opt needs root")
+@pytest.mark.parametrize("places", [["/opt/new"], ["/opt/ws/new"], ["/opt/other/a", "/opt/b"],
+                                    ["/opt/other", "/opt/b"]])
+def test_making_room_uncovers_nothing(host, places):
+    host.repo({".gitignore": "ignored\n"})
+    for path in (host.checkout / "ignored", host.home / "key"):
+        host.write(path, "canary\n")
+    data = host.write(host.top / "data/file", "mounted\n").parent
+    uid = host.uid or 0
+    script = f"""
+        mount -t tmpfs -o mode=755,uid={uid} none /opt; mkdir /opt/other; echo shown > /opt/plain
+        cp -a {host.home} /opt/home; cp -a {host.checkout} /opt/ws; cd /opt/ws
+        HOME=/opt/home REDIL_HOME=/opt/state setpriv --reuid {uid} --regid {uid} --clear-groups "$@"
+        grep -rh canary /opt/home /opt/ws/ignored"""
+    inside = f"cat /opt/plain {'/file '.join(places)}/file; ! grep -r canary /opt; touch ~/w w"
+    done = subprocess.run(["unshare", "-m", "sh", "-ec", script, "sh", host.program, "run",
+                           *[f"--mount={data}:{place}" for place in places], "--", "sh", "-ec",
+                           inside], env=host.env, capture_output=True, text=True, input="")
+    assert done.stdout.split() == ["shown", *["mounted"] * len(places), "canary", "canary"], done
 
 
 def test_hundreds_of_mounts(host):
