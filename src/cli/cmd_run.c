@@ -8,8 +8,10 @@
 
 static bool was_interrupted(const json_t *result)
 {
-    uint64_t number = json_get_uint(result, "signal");
-    return json_get_bool(result, "interrupted") || number == SIGINT || number == SIGQUIT;
+    /* By the status, since a program that tidies up after Ctrl-C exits with the same one. */
+    uint64_t status = json_get_uint(result, "exit_code");
+    return json_get_bool(result, "interrupted") || status == STATUS_SIGNAL_BASE + SIGINT ||
+           status == STATUS_SIGNAL_BASE + SIGQUIT;
 }
 
 /* After Ctrl-C, a limit or a command that never began, nobody wants to wait for the tests. */

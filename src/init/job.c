@@ -113,6 +113,10 @@ static void signal_job(struct job *job, int number)
         job->waiting_signal = number;
     else if (kill(-job->leader, number) < 0 || getpgid(job->leader) != job->leader)
         kill(job->leader, number);
+    /* A process that was stopped for touching the terminal couldn't act on these. */
+    bool ends = number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
+    if (ends && job->leader && (job->flags & SPAWN_TERMINAL_OUT))
+        kill(-job->leader, SIGCONT);
 }
 
 bool job_obey(struct job *job, const struct frame *frame)

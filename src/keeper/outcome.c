@@ -114,7 +114,7 @@ json_t *outcome_of(const struct keeper *keeper, const struct command *command)
     auto_free char *message = cause                 ? explain_cause(keeper, command, cause)
                               : report->failed_step ? explain_no_start(command, &status)
                                                     : xstrdup("");
-    if (cause && (command->imposed || report->signaled))
+    if (cause && (command->imposed || report->signaled || status == STATUS_SIGNAL_BASE + SIGXFSZ))
         status = causes[cause].status;
     bool signaled = report->signaled && !report->failed_step;
     json_t *outcome = json_pack("{s:s, s:i, s:I, s:b, s:b, s:o}", "outcome",

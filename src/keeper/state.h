@@ -121,6 +121,7 @@ struct keeper {
     struct chore survey;
     json_t *changes;      /* the counts and tree of the last survey */
     struct digest glance; /* of the writable layer, from just before that began */
+    bool was_busy;        /* when that began */
     bool unsurveyed;      /* something may have run since that began */
     struct watch watch;
     enum cause ending;

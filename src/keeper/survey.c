@@ -124,6 +124,10 @@ void survey_finish(struct keeper *keeper)
 static void begin(struct keeper *keeper, struct wanted wanted)
 {
     struct error err;
+    /* A process that lived through the last survey may have written through a mapping since,
+     * which leaves a file's times alone. */
+    wanted.exact |= keeper->was_busy;
+    keeper->was_busy = commands_are_busy(keeper);
     struct digest glance = glance_take(keeper);
     bool is_same = keeper->changes && *glance.hex && strcmp(glance.hex, keeper->glance.hex) == 0;
     keeper->glance = glance;

@@ -237,15 +237,20 @@ def test_a_read_only_workspace_refuses_writes(host):
     host.run(script)
 
 
-def processes_naming(text):
+def processes_naming(text, file="cmdline"):
     found = []
     for folder in Path("/proc").glob("[0-9]*"):
         try:
-            if text.encode() in (folder / "cmdline").read_bytes():
+            if text.encode() in (folder / file).read_bytes():
                 found.append(int(folder.name))
         except OSError:
             continue
     return found
+
+
+def processes_inside(host):
+    """Those in a sandbox of this checkout, init included, found by the mounts that they see."""
+    return processes_naming(f" {host.checkout} ", "mountinfo")
 
 
 def leftovers(host, marker):
@@ -253,7 +258,8 @@ def leftovers(host, marker):
     cgroups = [path for record in host.state.glob("sandboxes/*/cgroups")
                for path in record.read_text().split()]
     mounts = Path("/proc/self/mountinfo").read_text()
-    return (processes_naming(marker) + [path for path in cgroups if os.path.exists(path)]
+    return (processes_naming(marker) + processes_inside(host)
+            + [path for path in cgroups if os.path.exists(path)]
             + [name for name in [*ids, str(host.top)] if name in mounts])
 
 
@@ -265,12 +271,12 @@ def test_kill_9_leaves_nothing(host, victim):
     script = f"echo changed > README; setsid sh -c 'sleep 60; : {marker}' & echo up; sleep 60"
     with host.start("run", "--", "sh", "-c", script, stdout=subprocess.PIPE) as run:
         assert run.stdout.readline() == b"up\n"
-        assert len(leftovers(host, marker)) >= 3
+        assert len(processes_naming(marker)) >= 3 and len(processes_inside(host)) >= 4
         assert snapshot(host.checkout, skip=()) == before
         keeper = int(Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text())
         os.kill(run.pid if victim == "redil" else keeper, 9)
     assert run.returncode == (-9 if victim == "redil" else 125)
-    wait_until(lambda: not processes_naming(marker), "the processes to end")
+    wait_until(lambda: not processes_naming(marker) + processes_inside(host), "their end")
     wait_until(lambda: host.events()[-1]["type"] == "sandbox.stop", "the log's last event")
     assert leftovers(host, marker) == []
     assert snapshot(host.checkout, skip=()) == before

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import random
 import signal
 import subprocess
@@ -30,10 +31,11 @@ def test_the_main_job(host):
 
 @pytest.mark.parametrize("script, test, status", [
     ("true", "true", 0), ("true", "false", 1), ("exit 7", "false", 7), ("exit 7", "true", 7),
-    ("kill -TERM $$", "true", 143),
+    ("kill -TERM $$", "true", 143), ("exit 130", "true", 130),
 ])
 def test_the_status_of_run(user_host, script, test, status):
-    user_host.run(script, BARE, "--test", test, status=status)
+    done = user_host.run(script, BARE, "--test", test, status=status)
+    assert ("1 test not run" in done.stderr) == (status == 130)
 
 
 def test_tests_that_were_not_run_are_no_success(user_host):
@@ -142,7 +144,11 @@ def test_output_that_cannot_be_written_is_a_failure(user_host):
 def test_the_standard_devices_work(host):
     script = """cat <(echo one) /dev/stdin > /dev/stdout; echo three > /dev/stderr; ls /dev/pts
                 python3 -c 'import pty; pty.spawn(["tty"])' """
+    terminals = [*os.openpty(), *os.openpty()]
     done = host.redil("run", BARE, "--", "bash", "-ec", script, input="two\n")
+    assert len(os.listdir("/dev/pts")) > 2
+    for terminal in terminals:
+        os.close(terminal)
     assert done.stdout.split() == ["one", "two", "ptmx", "/dev/pts/0"]
     assert done.stderr == "three\n"
 

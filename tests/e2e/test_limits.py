@@ -108,6 +108,10 @@ def test_disk(host, script):
     assert outcome(host, script, "--disk", "64M", "--env", "WAIT=0.1")["exit_code"] == 0
 
 
+def test_a_file_at_the_disk_limit_gives_the_status_of_a_limit(user_host):
+    assert_limited(outcome(user_host, "head -c 9M /dev/zero > f; :", "--disk", "5M"), "disk", 137)
+
+
 def test_a_sandbox_over_its_disk_limit_can_tidy_up(user_host):
     user_host.repo()
     box = user_host.create("--disk", "8M")

@@ -65,6 +65,17 @@ def test_a_change_that_keeps_size_and_time_is_logged(host):
     assert [event["command"] for event in host.events(box, "file.change")] == [1, 4]
 
 
+def test_a_write_through_a_mapping_is_logged(user_host):
+    user_host.repo()
+    box = user_host.create()
+    code = ("import mmap; file = open('README', 'r+b'); view = mmap.mmap(file.fileno(), 0);"
+            "view[0] = 49; open('/tmp/mapped', 'w'); input(); view[0] = 50")
+    user_host.redil("exec", "--detach", box, "--", "python3", "-c", code)
+    user_host.exec(box, "until test -e /tmp/mapped; do sleep 0.02; done; sleep 0.1")
+    user_host.redil("attach", box, input="\n")
+    assert [event["command"] for event in user_host.events(box, "file.change")] == [2, 1]
+
+
 def test_the_timeline_escapes_what_the_agent_wrote(user_host):
     user_host.repo()
     user_host.run("printf '\\033[2Jhidden\\n'; touch \"$(printf 'a\\033b\\nc')\"; : \x1b")

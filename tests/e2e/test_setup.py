@@ -31,6 +31,7 @@ STEPS = {
     "move_mount": "root",
     "pivot_root": "pivot_root",
     "umount2": "unmount the host's root",
+    "prctl": "tie the sandbox",
     "capset": "drop capabilities",
     "landlock_add_rule": "Landlock",
     "landlock_restrict_self": "Landlock",
@@ -47,6 +48,31 @@ def test_a_failed_step_runs_nothing_and_is_named(host, call):
     assert done.stdout == ""
     assert STEPS[call] in done.stderr
     assert [box for box in host.json("ls", "--json") if box["state"] == "running"] == []
+
+
+@needs_root
+@pytest.mark.parametrize("call", ["setgroups", "setresgid", "setresuid"])
+def test_a_sandbox_that_cannot_shed_root_runs_nothing(build, call):
+    with Host(build, None) as host:
+        done = with_fault(host, f"{call}:error=EIO", "run", BARE, "--", "echo", "ran", status=125)
+    assert done.stdout == "" and "switch to the sandbox's user" in done.stderr
+
+
+@pytest.mark.parametrize("fault, step", [
+    ("prctl:error=EIO:when=5", "drop capabilities"),
+    ("prlimit64:error=EIO", "apply its limits"), ("fsconfig:error=EIO:when=5+", "inside the"),
+])
+def test_later_steps_fail_closed_with_a_workspace(host, fault, step):
+    host.repo()
+    done = with_fault(host, fault, "run", "--", "echo", "ran", status=125)
+    assert done.stdout == "" and step in done.stderr
+
+
+def test_a_cgroup_that_cannot_be_made_runs_nothing(host):
+    if host.json("inspect", "--json", host.create(BARE))["controls"]["memory"] != "enforced":
+        pytest.skip("this user has no cgroup to make")
+    done = with_fault(host, "mkdir:error=EIO", "run", BARE, "--", "echo", "ran", status=125)
+    assert done.stdout == "" and "set up the cgroup" in done.stderr
 
 
 def test_an_unrelated_fault_lets_it_run(host):
