@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 from pathlib import Path
+from pathlib import Path
 
 import pytest
 
@@ -63,6 +64,8 @@ def test_a_sandbox_that_cannot_shed_root_runs_nothing(build, call):
     ("prlimit64:error=EIO", "apply its limits"), ("fsconfig:error=EIO:when=5+", "inside the"),
 ])
 def test_later_steps_fail_closed_with_a_workspace(host, fault, step):
+    if "prlimit" in fault and b"__asan_init" in Path(host.program).read_bytes():
+        pytest.skip("ASan's own start needs that call")
     host.repo()
     done = with_fault(host, fault, "run", "--", "echo", "ran", status=125)
     assert done.stdout == "" and step in done.stderr
