@@ -24,7 +24,19 @@ struct record {
     enum record_kind kind;
     mode_t mode;
     char *path;
-    bool displaced, placed;
+};
+
+/* One thing that the commit did, for undoing it. */
+struct step {
+    enum {
+        MADE_FOLDER,
+        REMOVED_FOLDER,
+        DISPLACED,
+        PLACED
+    } kind;
+    size_t index; /* of its record */
+    mode_t mode;
+    char *path;
 };
 
 struct stage {
@@ -35,6 +47,8 @@ struct stage {
     struct record *records;
     size_t count;
     uint64_t bytes;
+    struct step *steps;
+    size_t step_count;
 };
 
 struct slot {
@@ -56,6 +70,9 @@ static void stage_done(struct stage *stage)
     for (size_t i = 0; i < stage->count; i++)
         free(stage->records[i].path);
     free(stage->records);
+    for (size_t i = 0; i < stage->step_count; i++)
+        free(stage->steps[i].path);
+    free(stage->steps);
     free(stage->name);
 }
 
@@ -165,61 +182,103 @@ static bool expectation_holds(const struct stage *stage, size_t index)
            strcmp(target, buf_str(&wanted)) == 0;
 }
 
-static void prune_parents(int root_fd, const char *path)
+static void note_step(struct stage *stage, struct step step, const char *path)
+{
+    step.path = xstrdup(path);
+    *ARRAY_APPEND(stage->steps, stage->step_count) = step;
+}
+
+static int open_parent(const struct stage *stage, const char *path)
+{
+    auto_free char *parent = path_parent(path);
+    return open_beneath(stage->root_fd, parent, O_PATH | O_DIRECTORY, 0);
+}
+
+/* Returns a descriptor of it. */
+static int make_folder(struct stage *stage, const char *path, mode_t mode)
+{
+    int fd = open_beneath(stage->root_fd, path, O_PATH | O_DIRECTORY, 0);
+    if (fd != -ENOENT || !*path)
+        return fd;
+    auto_free char *parent = path_parent(path);
+    auto_close int parent_fd = make_folder(stage, parent, 0777);
+    if (parent_fd < 0 || mkdirat(parent_fd, path_name(path), mode) < 0)
+        return parent_fd < 0 ? parent_fd : -errno;
+    note_step(stage, (struct step){ MADE_FOLDER }, path);
+    return open_beneath(parent_fd, path_name(path), O_PATH | O_DIRECTORY, 0);
+}
+
+static int remove_folder(struct stage *stage, const char *path)
+{
+    auto_close int fd = open_parent(stage, path);
+    struct stat st;
+    if (fd < 0 || fstatat(fd, path_name(path), &st, AT_SYMLINK_NOFOLLOW) < 0 ||
+        unlinkat(fd, path_name(path), AT_REMOVEDIR) < 0)
+        return fd < 0 ? fd : -errno;
+    note_step(stage, (struct step){ REMOVED_FOLDER, .mode = st.st_mode & 07777 }, path);
+    return 0;
+}
+
+static void prune_parents(struct stage *stage, const char *path)
 {
     auto_free char *folder = path_parent(path);
-    auto_free char *parent = path_parent(folder);
-    auto_close int fd = *folder ? open_beneath(root_fd, parent, O_PATH | O_DIRECTORY, 0) : -EBADF;
-    if (fd >= 0 && unlinkat(fd, path_name(folder), AT_REMOVEDIR) == 0) {
-        fd_close(&fd);
-        prune_parents(root_fd, folder);
-    }
+    if (*folder && remove_folder(stage, folder) == 0)
+        prune_parents(stage, folder);
+}
+
+static int clear_place(struct stage *stage, size_t index, int parent_fd)
+{
+    const char *path = stage->records[index].path;
+    struct stat st;
+    if (fstatat(parent_fd, path_name(path), &st, AT_SYMLINK_NOFOLLOW) < 0)
+        return 0;
+    if (S_ISDIR(st.st_mode))
+        return remove_folder(stage, path);
+    if (renameat(parent_fd, path_name(path), stage->fd, slot_of(index, "old").name) < 0)
+        return -errno;
+    note_step(stage, (struct step){ DISPLACED, index }, path);
+    return 0;
 }
 
 static int commit_record(struct stage *stage, size_t index)
 {
-    struct record *record = &stage->records[index];
+    const struct record *record = &stage->records[index];
     if (record->kind == RECORD_FOLDER) {
-        auto_close int fd = mkdir_beneath(stage->root_fd, record->path, record->mode | 0700);
+        auto_close int fd = make_folder(stage, record->path, record->mode | 0700);
         return fd < 0 ? fd : 0;
     }
     bool removing = record->kind == RECORD_REMOVAL;
     if (!removing && record->kind != RECORD_FILE && record->kind != RECORD_LINK)
         return 0;
     auto_free char *parent = path_parent(record->path);
-    auto_close int fd = removing ? open_beneath(stage->root_fd, parent, O_PATH | O_DIRECTORY, 0)
-                                 : mkdir_beneath(stage->root_fd, parent, 0777);
+    auto_close int fd =
+        removing ? open_parent(stage, record->path) : make_folder(stage, parent, 0777);
     if (fd < 0)
         return removing && fd == -ENOENT ? 0 : fd;
-    const char *name = path_name(record->path);
-    struct stat st;
-    if (fstatat(fd, name, &st, AT_SYMLINK_NOFOLLOW) == 0) {
-        record->displaced = !S_ISDIR(st.st_mode);
-        if (record->displaced ? renameat(fd, name, stage->fd, slot_of(index, "old").name) < 0
-                              : unlinkat(fd, name, AT_REMOVEDIR) < 0)
-            return -errno;
-    }
-    if (removing)
-        prune_parents(stage->root_fd, record->path);
-    else if (renameat(stage->fd, slot_of(index, "new").name, fd, name) < 0)
+    int r = clear_place(stage, index, fd);
+    if (r == 0 && removing)
+        prune_parents(stage, record->path);
+    if (r < 0 || removing)
+        return r;
+    if (renameat(stage->fd, slot_of(index, "new").name, fd, path_name(record->path)) < 0)
         return -errno;
-    record->placed = !removing;
+    note_step(stage, (struct step){ PLACED, index }, record->path);
     return 0;
 }
 
-static void undo_record(const struct stage *stage, size_t index)
+static void undo(const struct stage *stage)
 {
-    const struct record *record = &stage->records[index];
-    if (!record->placed && !record->displaced)
-        return;
-    auto_free char *parent = path_parent(record->path);
-    auto_close int fd = mkdir_beneath(stage->root_fd, parent, 0777);
-    if (record->placed)
-        unlinkat(fd, path_name(record->path), 0);
-    if (record->displaced)
-        renameat(stage->fd, slot_of(index, "old").name, fd, path_name(record->path));
-    else
-        prune_parents(stage->root_fd, record->path);
+    for (size_t i = stage->step_count; i-- > 0;) {
+        const struct step *step = &stage->steps[i];
+        auto_close int fd = open_parent(stage, step->path);
+        const char *name = path_name(step->path);
+        if (step->kind == DISPLACED)
+            renameat(stage->fd, slot_of(step->index, "old").name, fd, name);
+        else if (step->kind == REMOVED_FOLDER)
+            mkdirat(fd, name, step->mode);
+        else
+            unlinkat(fd, name, step->kind == MADE_FOLDER ? AT_REMOVEDIR : 0);
+    }
 }
 
 static int commit(struct stage *stage, struct error *err)
@@ -234,8 +293,7 @@ static int commit(struct stage *stage, struct error *err)
         int r = commit_record(stage, i);
         if (r == 0)
             continue;
-        for (size_t undone = i + 1; undone > 0; undone--)
-            undo_record(stage, undone - 1);
+        undo(stage);
         if (r == -ELOOP)
             return error_set(err, r, "write '%s': a link is in the way", stage->records[i].path);
         return error_code(err, r, "write '%s'", stage->records[i].path);

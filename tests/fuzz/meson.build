@@ -17,7 +17,8 @@ foreach name, tested : fuzz_targets
     found = meson.current_build_dir() / 'found' / name
     run_command('mkdir', '-p', found, check: true)
     driver = declare_dependency(link_args: '-fsanitize=fuzzer')
-    args = ['-seed=1', '-runs=30000', '-max_len=4096', found, corpus]
+    # Its own status for a finding, 77, is the one that meson reads as a skip.
+    args = ['-error_exitcode=1', '-seed=1', '-runs=30000', '-max_len=4096', found, corpus]
   else
     driver = declare_dependency(sources: 'replay.c', dependencies: base)
     args = [corpus]

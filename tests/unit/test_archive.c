@@ -83,6 +83,21 @@ static void no_path_leaves_the_root(void **state)
     }
 }
 
+static void a_failed_commit_restores_folders_too(void **state)
+{
+    (void)state;
+    auto_close int fd = new_stream();
+    assert_int_equal(mkdir("root/empty", 0755) | mkdir("root/replaced", 0755), 0);
+    archive_add_folder(fd, "new/deep", 0755);
+    add_text(fd, "empty/file", "new");
+    add_text(fd, "replaced", "new");
+    add_text(fd, "old/beneath-a-file", "new");
+    archive_finish(fd);
+    assert_int_equal(extract(fd, (struct archive_rules){ 0 }), -ENOTDIR);
+    assert_int_equal(rmdir("root/empty") | rmdir("root/replaced"), 0);
+    assert_untouched();
+}
+
 static void the_rules_bind(void **state)
 {
     (void)state;
@@ -103,6 +118,7 @@ int main(void)
         scratch_test(a_whole_stream_lands_without_set_id_bits),
         scratch_test(a_stream_cut_anywhere_changes_nothing),
         scratch_test(no_path_leaves_the_root),
+        scratch_test(a_failed_commit_restores_folders_too),
         scratch_test(the_rules_bind),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
