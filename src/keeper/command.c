@@ -281,6 +281,14 @@ bool commands_are_busy(const struct keeper *keeper)
     return false;
 }
 
+bool commands_are_dying(const struct keeper *keeper)
+{
+    for (const struct command *command = keeper->commands; command; command = command->next)
+        if (command->killed_ms && !command->gone)
+            return true;
+    return false;
+}
+
 void commands_prune(struct keeper *keeper)
 {
     for (struct command **link = &keeper->commands; *link;) {

@@ -16,5 +16,7 @@ void command_confirm(struct keeper *keeper, struct command *command);
 void command_report(struct keeper *keeper, struct command *command);
 /* Whether any still has a process. */
 bool commands_are_busy(const struct keeper *keeper);
+/* Whether any that was killed still has one. */
+bool commands_are_dying(const struct keeper *keeper);
 /* Forgets those that have been reported and have no process left, logging any late output. */
 void commands_prune(struct keeper *keeper);

@@ -7,6 +7,7 @@
 #include "base/tree.h"
 #include "isolate/users.h"
 #include "keeper/chore.h"
+#include "keeper/command.h"
 #include "template/template.h"
 
 enum {
@@ -84,6 +85,7 @@ uint64_t disk_check(struct keeper *keeper)
     if (!watch->walk.pid && (left == 0 || is_filling_host || now >= watch->next_walk_ms) &&
         chore_start(&watch->walk, keeper, walk, NULL, &ignored) == 0) {
         watch->walk_started_ms = now;
+        watch->walk_saw_dying = commands_are_dying(keeper);
         watch->free_at_walk_start = room.free_bytes;
     }
     return MIN_OF(left, excess(room.free_bytes, room.reserve_bytes));
@@ -108,9 +110,12 @@ enum cause disk_take_walk(struct keeper *keeper)
     uint64_t limit = keeper->policy.limits.value[LIMIT_DISK];
     bool is_known = watch->allowed_bytes != 0;
     bool is_over = is_known && used > watch->allowed_bytes;
+    /* Commands go on writing until they are dead, so what they left is for a later walk to say. */
     if (used <= limit)
         watch->allowed_bytes = limit;
-    else if (is_over || !is_known || used + SLACK_BYTES < watch->allowed_bytes)
+    else if (is_over || (!is_known && watch->walk_saw_dying))
+        watch->allowed_bytes = 0;
+    else if (!is_known || used + SLACK_BYTES < watch->allowed_bytes)
         watch->allowed_bytes = used + SLACK_BYTES;
     if (is_over)
         return CAUSE_DISK;

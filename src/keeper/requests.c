@@ -81,9 +81,8 @@ static int on_quiet(struct keeper *keeper, struct client *client, json_t *reques
 
 void requests_settle(struct keeper *keeper)
 {
-    for (const struct command *command = keeper->commands; command; command = command->next)
-        if (command->killed_ms && !command->gone)
-            return;
+    if (commands_are_dying(keeper))
+        return;
     for (struct client *client = keeper->clients; client; client = client->next) {
         if (client->awaits_quiet)
             client_reply(client, NULL);

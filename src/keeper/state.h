@@ -93,6 +93,7 @@ struct watch {
     uint64_t asked_ms; /* 0 unless init owes us a sample */
     struct sample sample;
     struct chore walk;
+    bool walk_saw_dying;
     uint64_t walk_started_ms, next_walk_ms;
     uint64_t walked_bytes; /* in the writable layers */
     uint64_t free_at_walk, free_at_walk_start;

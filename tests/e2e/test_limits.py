@@ -116,7 +116,9 @@ def test_a_sandbox_over_its_disk_limit_can_tidy_up(user_host):
     user_host.repo()
     box = user_host.create("--disk", "8M")
     user_host.exec(box, "for i in 1 2 3; do head -c 4M /dev/zero > $i; done; sleep 20", status=137)
-    user_host.exec(box, "sleep 0.2; rm -f 1 2 3")
+    user_host.exec(box, "for i in $(seq 20); do sleep 0.3; head -c 2M /dev/zero > 4$i; done",
+                   status=137)
+    user_host.exec(box, "sleep 0.2; rm -f 1 2 3 4*")
     user_host.exec(box, "head -c 4M /dev/zero > 1; sleep 0.2")
 
 
