@@ -8,9 +8,11 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "base/error.h"
 #include "base/io.h"
+#include "base/path.h"
 #include "base/spawn.h"
 #include "isolate/backend.h"
 #include "isolate/cgroup.h"
@@ -125,6 +127,18 @@ static int native_start(struct instance *instance, struct error *err)
     return 0;
 }
 
+/* Overlayfs gives these no permissions, which would stop the user's own `rm -r` of the store. */
+static void open_work_folders(const struct plan *plan)
+{
+    static const char *const folders[] = { "work", "work/incompat", "work/incompat/volatile" };
+    for (size_t i = 0; i < plan->entry_count; i++) {
+        for (size_t j = 0; plan->entries[i].work && j < ARRAY_LEN(folders); j++) {
+            auto_free char *path = path_join(plan->entries[i].work, folders[j]);
+            chmod(path, 0700);
+        }
+    }
+}
+
 static int native_await(struct instance *instance, struct error *err)
 {
     struct native *native = (struct native *)instance;
@@ -136,6 +150,7 @@ static int native_await(struct instance *instance, struct error *err)
     if (got == -ECONNRESET)
         got = recv(native->enclosure.socket_fd, &failure, sizeof(failure), 0) > 0 ? 1 : got;
     enclosure_done(&native->enclosure);
+    open_work_folders(native->enclosure.plan);
     if (got == 0)
         return 0;
     if (got < 0)

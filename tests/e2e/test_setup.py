@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 from pathlib import Path
-from pathlib import Path
 
 import pytest
 
@@ -213,6 +212,13 @@ def test_home_may_be_a_link_and_the_state_path_long(host):
     env = {"HOME": str(link), "REDIL_HOME": state}
     assert host.run(f"echo kept > ~/f; cat {link}/f; echo x > new", env=env).stdout == "kept\n"
     assert "new" in host.redil("diff", "--name-status", "last", env=env).stdout
+
+
+def test_the_user_can_delete_the_state_folder(user_host):
+    user_host.repo()
+    user_host.run("rm README; touch new")
+    user_host.sh(f"rm -rf {user_host.state}")
+    assert not user_host.state.exists()
 
 
 def test_doctor_reports_what_a_sandbox_gets(host):
