@@ -133,7 +133,7 @@ int redil_box_end_background(struct redil_box *box, struct error *err)
 int redil_box_count_tests(struct redil_box *box, struct error *err)
 {
     auto_policy struct policy policy = { 0 };
-    int r = handle_load_policy(box, &policy, err);
+    int r = policy_load_stored(box->box.fd, BOX_POLICY, &policy, err);
     return r < 0 ? r : (int)policy.tests.count;
 }
 
@@ -141,7 +141,7 @@ int redil_box_test(struct redil_box *box, const struct redil_command *how, json_
                    struct error *err)
 {
     auto_policy struct policy policy = { 0 };
-    int r = handle_load_policy(box, &policy, err);
+    int r = policy_load_stored(box->box.fd, BOX_POLICY, &policy, err);
     if (r < 0)
         return r;
     auto_json json_t *results = json_array();

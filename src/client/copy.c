@@ -128,10 +128,7 @@ static char *name_of(const char *source)
 
 static int pack(const struct copy *copy, int stream_fd, struct error *err)
 {
-    int r = archive_add_tree(stream_fd, copy->source, copy->name, err);
-    if (r == 0 && (r = archive_finish(stream_fd)) < 0)
-        return error_code(err, r, "send '%s'", copy->source);
-    return r;
+    return archive_pack_tree(stream_fd, copy->source, copy->name, err);
 }
 
 int redil_box_copy_in(struct redil_box *box, const char *source, const char *destination,
@@ -214,7 +211,7 @@ int redil_box_copy_out(struct redil_box *box, const char *source, const char *de
                        const struct strv *accepted, struct error *err)
 {
     auto_policy struct policy policy = { 0 };
-    int r = handle_load_policy(box, &policy, err);
+    int r = policy_load_stored(box->box.fd, BOX_POLICY, &policy, err);
     if (r < 0)
         return r;
     auto_free char *name = name_of(source);

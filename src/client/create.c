@@ -100,7 +100,7 @@ int redil_box_create_like(struct redil_box *model, struct redil_box **ret_box, s
 {
     const struct box_meta *meta = &model->box.meta;
     auto_policy struct policy policy = { 0 };
-    int r = handle_load_policy(model, &policy, err);
+    int r = policy_load_stored(model->box.fd, BOX_POLICY, &policy, err);
     if (r < 0)
         return r;
     auto_json json_t *request = json_pack(

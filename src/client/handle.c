@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "client/link.h"
-#include "policy/policy.h"
 #include "wire/channel.h"
 
 int redil_open(const struct redil_hooks *hooks, struct redil **ret_redil, struct error *err)
@@ -83,11 +82,4 @@ void handle_note_changes(struct redil_box *box, const json_t *reply)
 {
     json_decref(box->changes);
     box->changes = json_incref(json_object_get(reply, "changes"));
-}
-
-int handle_load_policy(const struct redil_box *box, struct policy *ret_policy, struct error *err)
-{
-    auto_json json_t *stored = NULL;
-    int r = json_load_stored(box->box.fd, BOX_POLICY, POLICY_FORMAT, &stored, err);
-    return r < 0 ? r : policy_from_json(stored, ret_policy, err);
 }

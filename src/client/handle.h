@@ -5,7 +5,6 @@
 #include "store/store.h"
 
 struct channel;
-struct policy;
 
 struct redil {
     struct store store;
@@ -33,4 +32,3 @@ static inline void handle_release(struct redil_box **box)
 
 struct redil_box *handle_new(struct redil *redil);
 void handle_note_changes(struct redil_box *box, const json_t *reply);
-int handle_load_policy(const struct redil_box *box, struct policy *ret_policy, struct error *err);

@@ -99,11 +99,10 @@ static void sweep_orphan(struct redil *redil, const char *id)
     struct stat st;
     if (box_open_folder(&redil->store, id, &folder, &ignored) < 0 || fstat(folder.fd, &st) < 0)
         return;
-    bool is_old = time(NULL) - st.st_mtime > ORPHAN_AGE_S;
-    if (!is_old && faccessat(folder.fd, BOX_LOCK, F_OK, 0) < 0)
+    /* Layers are made under the lock, so a young folder without them may not be locked yet. */
+    if (time(NULL) - st.st_mtime <= ORPHAN_AGE_S && faccessat(folder.fd, BOX_LAYERS, F_OK, 0) < 0)
         return;
-    auto_close int lock_fd =
-        is_old || faccessat(folder.fd, BOX_LAYERS, F_OK, 0) == 0 ? box_try_lock(&folder) : -EBADF;
+    auto_close int lock_fd = box_try_lock(&folder);
     if (lock_fd < 0 || faccessat(folder.fd, BOX_META, F_OK, 0) == 0)
         return;
     native_backend.sweep(folder.fd);

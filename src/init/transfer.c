@@ -8,14 +8,6 @@
 #include "wire/archive.h"
 #include "wire/messages.h"
 
-static int pack(const char *source, const char *name, struct error *err)
-{
-    int r = archive_add_tree(STDOUT_FILENO, source, name, err);
-    if (r == 0 && (r = archive_finish(STDOUT_FILENO)) < 0)
-        return error_code(err, r, "send '%s'", source);
-    return r;
-}
-
 int transfer_run(uint32_t flags, const struct strv *argv)
 {
     /* A file past the disk limit should fail like any other write, and be cleaned up. */
@@ -23,8 +15,9 @@ int transfer_run(uint32_t flags, const struct strv *argv)
     struct error err;
     const char *name = argv->items[1];
     struct archive_rules rules = { .only_name = name };
-    int r = flags & SPAWN_PACK ? pack(argv->items[0], name ? name : "", &err)
-                               : archive_extract_as(STDIN_FILENO, argv->items[0], &rules, &err);
+    int r = flags & SPAWN_PACK
+                ? archive_pack_tree(STDOUT_FILENO, argv->items[0], name ? name : "", &err)
+                : archive_extract_as(STDIN_FILENO, argv->items[0], &rules, &err);
     if (r < 0)
         fd_write_all(STDERR_FILENO, err.text, strlen(err.text));
     return -r;

@@ -41,15 +41,15 @@ struct entry *plan_add(struct plan *plan, enum entry_kind kind, const char *to, 
 
 void plan_add_system(struct plan *plan)
 {
-    static const char *const folders[] = { "/usr",   "/bin",   "/sbin",   "/lib",
-                                           "/lib32", "/lib64", "/libx32", "/nix/store" };
-    for (size_t i = 0; i < ARRAY_LEN(folders); i++) {
+    auto_strv struct strv folders = { 0 };
+    strv_split(&folders, PLAN_SYSTEM_FOLDERS, " ");
+    for (size_t i = 0; i < folders.count; i++) {
         auto_free char *target = NULL;
-        int r = link_read_at(AT_FDCWD, folders[i], &target);
+        int r = link_read_at(AT_FDCWD, folders.items[i], &target);
         if (r == 0)
-            plan_add(plan, ENTRY_LINK, folders[i], target);
+            plan_add(plan, ENTRY_LINK, folders.items[i], target);
         else if (r != -ENOENT)
-            plan_add(plan, ENTRY_BIND, folders[i], folders[i]);
+            plan_add(plan, ENTRY_BIND, folders.items[i], folders.items[i]);
     }
 }
 

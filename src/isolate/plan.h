@@ -11,6 +11,8 @@
 struct error;
 
 #define PLAN_INIT_PATH "/run/redil/init"
+/* What plan_add_system shows, separated by spaces. */
+#define PLAN_SYSTEM_FOLDERS "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /nix/store"
 
 enum entry_kind {
     ENTRY_BIND,    /* `from`, a host file or folder */

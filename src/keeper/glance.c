@@ -52,8 +52,7 @@ struct digest glance_take(const struct keeper *keeper)
 {
     struct glance glance = { .now_ms = clock_wall_ms() };
     /* The record changes when `sync` brings a new base. */
-    bool is_whole = keeper->box.meta.has_workspace &&
-                    see(&glance, keeper->box.fd, WORKSPACE_META) &&
+    bool is_whole = keeper->box.meta.has_workspace && see(&glance, keeper->box.fd, BOX_WORKSPACE) &&
                     see_folder(&glance, AT_FDCWD, keeper->workspace.upper, true);
     struct digest digest = is_whole ? digest_of_str(buf_str(&glance.seen)) : (struct digest){ "" };
     buf_done(&glance.seen);

@@ -244,10 +244,8 @@ static int load(struct keeper *keeper, const char *id, struct error *err)
         error_hint(err, "its log and patch can still be read; 'redil create' makes a new one");
         return r;
     }
-    auto_json json_t *policy = NULL;
     if ((r = backend_find(keeper->box.meta.backend, &keeper->backend, err)) < 0 ||
-        (r = json_load_stored(keeper->box.fd, BOX_POLICY, POLICY_FORMAT, &policy, err)) < 0 ||
-        (r = policy_from_json(policy, &keeper->policy, err)) < 0)
+        (r = policy_load_stored(keeper->box.fd, BOX_POLICY, &keeper->policy, err)) < 0)
         return r;
     keeper->backend->sweep(keeper->box.fd);
     return keeper->box.meta.has_workspace ? workspace_open(&keeper->box, &keeper->workspace, err)

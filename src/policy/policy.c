@@ -171,3 +171,10 @@ int policy_from_json(const json_t *stored, struct policy *ret_policy, struct err
     policy = (struct policy){ 0 };
     return 0;
 }
+
+int policy_load_stored(int dir_fd, const char *name, struct policy *ret_policy, struct error *err)
+{
+    auto_json json_t *stored = NULL;
+    int r = json_load_stored(dir_fd, name, POLICY_FORMAT, &stored, err);
+    return r < 0 ? r : policy_from_json(stored, ret_policy, err);
+}

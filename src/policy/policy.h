@@ -80,3 +80,4 @@ enum {
 };
 json_t *policy_to_json(const struct policy *policy);
 int policy_from_json(const json_t *stored, struct policy *ret_policy, struct error *err);
+int policy_load_stored(int dir_fd, const char *name, struct policy *ret_policy, struct error *err);

@@ -54,7 +54,7 @@ static int charge(const struct review *review, struct allowance *allowance, int 
     if (allowance->used_bytes <= MAX_OF(allowance->max_bytes, UNQUESTIONED_BYTES))
         return 0;
     auto_policy struct policy policy = { 0 };
-    int r = review_load_policy(review, &policy, err);
+    int r = policy_load_stored(review->box.fd, BOX_POLICY, &policy, err);
     allowance->max_bytes =
         UNQUESTIONED_BYTES + review->box.meta.initial_bytes + 2 * policy.limits.value[LIMIT_DISK];
     if (r < 0 || allowance->used_bytes <= allowance->max_bytes)

@@ -43,16 +43,6 @@ bool mode_is_regular(uint32_t mode)
     return mode == MODE_FILE || mode == MODE_EXECUTABLE;
 }
 
-const char *change_kind(const struct change *change)
-{
-    if (!change->before.mode || !change->after.mode)
-        return change->after.mode ? "add" : "delete";
-    bool same_bytes = memcmp(&change->before.id, &change->after.id, sizeof(change->after.id)) == 0;
-    return same_bytes && mode_is_regular(change->before.mode) && mode_is_regular(change->after.mode)
-               ? "mode"
-               : "modify";
-}
-
 /* The checkout may be on a file system that folds case or has Windows' short names. */
 static bool names_git_folder(const char *name)
 {

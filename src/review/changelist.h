@@ -11,8 +11,6 @@ void changelist_sort(struct changes *list);
 /* In a sorted list; NULL if the path isn't in it. */
 struct change *changelist_find(const struct changes *list, const char *path);
 void changelist_add_paths(const struct changes *list, struct strv *paths);
-/* "add", "delete", "mode" or "modify". */
-const char *change_kind(const struct change *change);
 
 /* Whether a patch may name this path: it stays in the tree, and out of any git folder. */
 bool path_is_patchable(const char *path);

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/error.h"
 #include "base/io.h"
@@ -13,6 +12,7 @@
 #include "review/changelist.h"
 #include "review/confined.h"
 #include "review/export.h"
+#include "workspace/content.h"
 
 #define SEALED_FILE "commits.json"
 
@@ -41,10 +41,8 @@ void history_done(struct history *history)
 
 static bool read_agent_file(int git_fd, const char *path, struct buf *out)
 {
-    auto_close int fd = open_beneath(git_fd, path, O_RDONLY | O_NONBLOCK, 0);
-    struct stat st;
-    return fd >= 0 && fstat(fd, &st) == 0 && S_ISREG(st.st_mode) &&
-           fd_read_all(fd, REFS_MAX_BYTES, out) == 0;
+    auto_close int fd = content_open(git_fd, path, NULL);
+    return fd >= 0 && fd_read_all(fd, REFS_MAX_BYTES, out) == 0;
 }
 
 /* Read here rather than by git, which would obey the configuration beside it. */

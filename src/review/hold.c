@@ -26,7 +26,7 @@ int holds_begin(const struct review *review, int checkout_fd, const struct captu
                              .suspect = capture->suspect,
                              .held = json_array(),
                              .seen = json_object() };
-    int r = review_load_policy(review, &holds->policy, err);
+    int r = policy_load_stored(review->box.fd, BOX_POLICY, &holds->policy, err);
     return r < 0 ? r : sensitive_load(review, &holds->sensitive, err);
 }
 

@@ -72,7 +72,7 @@ enum {
 
 static bool same_bytes(const struct file_version *a, const struct file_version *b)
 {
-    return memcmp(&a->id, &b->id, sizeof(a->id)) == 0;
+    return object_id_equal(&a->id, &b->id);
 }
 
 static int is_binary(const struct review *review, const struct file_version *version,

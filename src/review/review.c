@@ -60,13 +60,6 @@ void review_done(struct review *review)
     *review = REVIEW_EMPTY;
 }
 
-int review_load_policy(const struct review *review, struct policy *ret_policy, struct error *err)
-{
-    auto_json json_t *stored = NULL;
-    int r = json_load_stored(review->box.fd, BOX_POLICY, POLICY_FORMAT, &stored, err);
-    return r < 0 ? r : policy_from_json(stored, ret_policy, err);
-}
-
 int review_lock_checkout(const struct review *review, struct error *err)
 {
     const char *checkout = review->workspace.checkout;

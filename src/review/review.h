@@ -14,7 +14,6 @@
 #include "workspace/workspace.h"
 
 struct channel;
-struct policy;
 
 /* In the sandbox's folder. */
 #define REVIEW_FOLDER "review"
@@ -41,8 +40,6 @@ int review_begin(struct review *review, struct error *err);
 void review_end(struct review *review);
 void review_done(struct review *review);
 
-/* The policy that the sandbox was created with. */
-int review_load_policy(const struct review *review, struct policy *ret_policy, struct error *err);
 /* The checkout that `apply` writes to and `sync` reads, locked until the descriptor is closed. */
 int review_lock_checkout(const struct review *review, struct error *err);
 /* A nameless file, to write and read. */

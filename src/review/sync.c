@@ -108,7 +108,7 @@ static int gather_incoming(struct sync *sync, struct error *err)
     const struct review *review = sync->review;
     auto_policy struct policy policy = { 0 };
     auto_changes struct changes since_base = { 0 };
-    int r = review_load_policy(review, &policy, err);
+    int r = policy_load_stored(review->box.fd, BOX_POLICY, &policy, err);
     if (r < 0 || (r = base_open(&review->workspace, &sync->base, err)) < 0 ||
         (r = rebase_prepare(&review->workspace, &policy, &sync->next, &since_base, err)) < 0)
         return r;

@@ -10,6 +10,7 @@
 #include "base/places.h"
 #include "base/text.h"
 #include "base/tree.h"
+#include "isolate/plan.h"
 #include "policy/policy.h"
 #include "template/template.h"
 #include "template/toolchains.h"
@@ -17,7 +18,6 @@
 #define DATA_FILE "host-template.txt"
 #define FALLBACK_USER "agent"
 #define FALLBACK_HOME "/home/" FALLBACK_USER
-#define SYSTEM_FOLDERS "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /nix/store"
 #define OWN_FOLDERS "/etc /dev /proc /sys /run /tmp /var /var/tmp"
 
 struct recipe {
@@ -64,7 +64,7 @@ static int read_recipe(struct recipe *recipe, struct error *err)
 static bool would_hide_system(const char *path)
 {
     auto_strv struct strv folders = { 0 };
-    strv_split(&folders, SYSTEM_FOLDERS " " OWN_FOLDERS " /usr/bin /usr/sbin /usr/lib", " ");
+    strv_split(&folders, PLAN_SYSTEM_FOLDERS " " OWN_FOLDERS " /usr/bin /usr/sbin /usr/lib", " ");
     for (size_t i = 0; i < folders.count; i++)
         if (path_beneath(folders.items[i], path))
             return true;
@@ -209,7 +209,7 @@ int template_resolve(const struct template_request *request, json_t **ret_view,
 
     auto_toolchains struct toolchains found = { .home = home, .store = request->store };
     strv_extend(&found.rules, &recipe.toolchains);
-    strv_split(&found.visible, SYSTEM_FOLDERS, " ");
+    strv_split(&found.visible, PLAN_SYSTEM_FOLDERS, " ");
     strv_extend(&found.visible, &recipe.system);
     if (request->workspace)
         strv_add(&found.visible, request->workspace);

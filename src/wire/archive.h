@@ -23,10 +23,10 @@ int archive_add_removal(int fd, const char *path);
 int archive_add_expectation(int fd, const char *path, int content_fd);
 int archive_finish(int fd);
 
-/* Adds the file or folder at `source` under the name `name` ("": a folder's content alone).
- * A link is followed only if it is
- * `source` itself. Sockets, pipes and devices in a folder are passed over. */
-int archive_add_tree(int fd, const char *source, const char *name, struct error *err);
+/* A whole stream: the file or folder at `source`, under the name `name` ("": a folder's content
+ * alone). A link is followed only if it is `source` itself. Sockets, pipes and devices in a folder
+ * are passed over. */
+int archive_pack_tree(int fd, const char *source, const char *name, struct error *err);
 
 struct archive_rules {
     const char *only_name; /* if set, every path must be this name or lie beneath it */

@@ -125,7 +125,10 @@ static int add_entry(int fd, int dir_fd, const char *source, const char *path, s
     return S_ISDIR(st.st_mode) ? add_children(fd, source_fd, path, err) : 0;
 }
 
-int archive_add_tree(int fd, const char *source, const char *name, struct error *err)
+int archive_pack_tree(int fd, const char *source, const char *name, struct error *err)
 {
-    return add_entry(fd, AT_FDCWD, source, name, err);
+    int r = add_entry(fd, AT_FDCWD, source, name, err);
+    if (r == 0 && (r = archive_finish(fd)) < 0)
+        return error_code(err, r, "send '%s'", source);
+    return r;
 }

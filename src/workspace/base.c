@@ -128,20 +128,6 @@ struct file_version base_lookup(const struct base *base, const char *path)
     return node_version(manifest_find(&base->manifest, path));
 }
 
-bool base_is_nested(const struct base *base, const char *path)
-{
-    const struct manifest *manifest = &base->manifest;
-    auto_strv struct strv names = { 0 };
-    strv_split(&names, path, "/");
-    const struct folder *folder = manifest_top(manifest);
-    for (size_t i = 0; folder && i < names.count; i++) {
-        folder = manifest_folder(manifest, manifest_child(manifest, folder, names.items[i]));
-        if (folder && folder->flags & (FOLDER_REPOSITORY | FOLDER_VACANT))
-            return true;
-    }
-    return false;
-}
-
 int base_open_content(const struct base *base, const char *path, struct error *err)
 {
     const struct node *node = manifest_find(&base->manifest, path);

@@ -20,6 +20,9 @@ struct change {
     struct file_version before, after;
 };
 
+/* "add", "delete", "mode" or "modify", for versions that differ. */
+const char *change_kind(const struct change *change);
+
 struct changes {
     enum object_hash hash;
     struct change *items; /* sorted by strcmp of path */
@@ -42,8 +45,6 @@ int base_open(const struct workspace *workspace, struct base **ret_base, struct 
 void base_free(struct base *base);
 /* Mode 0 if the base has no file or link there. */
 struct file_version base_lookup(const struct base *base, const char *path);
-/* Whether `path` is a submodule or nested repository of the checkout, or lies in one. */
-bool base_is_nested(const struct base *base, const char *path);
 /* These return a regular file to read from its start; a link's content is its target. The
  * second gives the agent's version as it is now, which may no longer be the one listed. */
 int base_open_content(const struct base *base, const char *path, struct error *err);

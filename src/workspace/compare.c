@@ -67,6 +67,16 @@ void hashed_files_done(struct hashed_files *files)
     *files = (struct hashed_files){ 0 };
 }
 
+const char *change_kind(const struct change *change)
+{
+    const struct file_version *before = &change->before;
+    const struct file_version *after = &change->after;
+    if (!before->mode || !after->mode)
+        return after->mode ? "add" : "delete";
+    bool has_link = before->mode == MODE_LINK || after->mode == MODE_LINK;
+    return !has_link && object_id_equal(&before->id, &after->id) ? "mode" : "modify";
+}
+
 void changes_done(struct changes *changes)
 {
     for (size_t i = 0; i < changes->count; i++)

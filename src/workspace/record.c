@@ -9,10 +9,6 @@
 
 #define VIEWS_PATH "/run/redil/git"
 
-enum {
-    WORKSPACE_FORMAT = 1
-};
-
 void workspace_base_done(struct workspace_base *base)
 {
     free(base->url);
@@ -114,7 +110,7 @@ int record_save(const struct workspace *workspace, bool durable, struct error *e
     const struct workspace_parts *parts = &workspace->parts;
     auto_json json_t *record = json_pack(
         "{s:i, s:o, s:o, s:o, s:s, s:b, s:b, s:b, s:o, s:o, s:{s:s, s:o, s:o, s:o, s:o, s:o}}",
-        "format", WORKSPACE_FORMAT, "checkout", json_bytes(workspace->checkout), "path",
+        "format", BOX_WORKSPACE_FORMAT, "checkout", json_bytes(workspace->checkout), "path",
         json_bytes(workspace->path), "base", base_to_json(&workspace->base, json_bytes), "hash",
         object_hash_name(workspace->hash), "read_only", workspace->read_only, "copy_mode",
         workspace->copy_mode, "full_history", workspace->full_history, "start_commit",
@@ -122,7 +118,7 @@ int record_save(const struct workspace *workspace, bool durable, struct error *e
         "cache", parts->cache, "mounted", json_bytes_list(&parts->mounted), "current",
         json_bytes_list(&parts->current), "objects", json_bytes_list(&parts->objects), "shared",
         json_text(parts->shared), "seed", json_text(parts->seed));
-    return json_save_stored(workspace->box->fd, WORKSPACE_META, record, durable, err);
+    return json_save_stored(workspace->box->fd, BOX_WORKSPACE, record, durable, err);
 }
 
 static void read_parts(const json_t *stored, struct workspace_parts *parts)
@@ -138,7 +134,7 @@ static void read_parts(const json_t *stored, struct workspace_parts *parts)
 int workspace_open(const struct box *box, struct workspace *ret_workspace, struct error *err)
 {
     auto_json json_t *record = NULL;
-    int r = json_load_stored(box->fd, WORKSPACE_META, WORKSPACE_FORMAT, &record, err);
+    int r = json_load_stored(box->fd, BOX_WORKSPACE, BOX_WORKSPACE_FORMAT, &record, err);
     if (r < 0)
         return r;
     const json_t *base = json_object_get(record, "base");
@@ -159,7 +155,7 @@ int workspace_open(const struct box *box, struct workspace *ret_workspace, struc
     read_parts(json_object_get(record, "parts"), &workspace.parts);
     if (!workspace.path || !workspace.base.tree || !workspace.parts.cache ||
         !workspace.parts.mounted.count || !workspace.parts.current.count)
-        return error_set(err, EBADMSG, "'%s/" WORKSPACE_META "' is damaged", box->path);
+        return error_set(err, EBADMSG, "'%s/" BOX_WORKSPACE "' is damaged", box->path);
     record_derive_paths(&workspace);
     *ret_workspace = workspace;
     workspace = (struct workspace){ 0 };

@@ -175,12 +175,7 @@ static void report(json_t *list, const char *path, const struct file_version *be
 {
     if (file_version_equal(before, after))
         return;
-    bool same_content = object_id_equal(&before->id, &after->id) &&
-                        (before->mode == MODE_LINK) == (after->mode == MODE_LINK);
-    const char *kind = !before->mode  ? "add"
-                       : !after->mode ? "delete"
-                       : same_content ? "mode"
-                                      : "modify";
+    const char *kind = change_kind(&(struct change){ NULL, *before, *after });
     json_array_append_new(list, json_pack("{s:o, s:s}", "path", json_bytes(path), "kind", kind));
 }
 

@@ -13,9 +13,6 @@ struct box;
 struct error;
 struct policy;
 
-/* Files in the sandbox's folder, besides those beneath BOX_LAYERS. */
-#define WORKSPACE_META "workspace.json"
-
 struct workspace_request {
     const char *source; /* an absolute folder with links resolved, or a URL */
     const char *ref;    /* NULL: the files as they are now */
